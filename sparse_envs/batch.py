@@ -66,5 +66,8 @@ def check_actions(actions: Any, n_rows: int, space: spaces.Space[Any]) -> Any:
 
 def uniform_actions(masks: BoolArray, rng: np.random.Generator) -> IntArray:
     """Return one action for each row of `masks`, uniformly among its legal ones."""
+    draws = rng.random(len(masks))
+    if masks.all():
+        return (draws * masks.shape[1]).astype(np.int64)
     counts = masks.cumsum(axis=1)
-    return (counts > (rng.random(len(masks)) * counts[:, -1])[:, None]).argmax(axis=1)
+    return (counts > (draws * counts[:, -1])[:, None]).argmax(axis=1)

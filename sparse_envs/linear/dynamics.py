@@ -56,13 +56,12 @@ class LinearWorld(World):
         return self.start_factor is not None or self.noise_factor is not None or self.observation_noise > 0
 
     def draw_episode(self, rng: np.random.Generator) -> Episode:
-        n, start, process, observation = self.n_latents, np.zeros(self.n_latents), None, None
-        if self.start_factor is not None:
-            start = self.start_factor @ rng.standard_normal(n)
+        n, process, observation = len(self.A_s), None, None
+        start = np.zeros(n) if self.start_factor is None else self.start_factor.dot(rng.standard_normal(n))
         if self.noise_factor is not None:
             shape = self.horizon, n
             unit = rng.laplace(0.0, np.sqrt(0.5), shape) if self.laplace else rng.standard_normal(shape)
-            process = unit @ self.noise_factor.T
+            process = unit.dot(self.noise_factor.T)
         if self.observation_noise:
             observation = rng.normal(0.0, self.observation_noise, (self.horizon + 1, self.n_obs))
         return Episode(start, process, observation)
@@ -161,7 +160,7 @@ class LinearBatch:
         world = self._world
         self._steps_left[copies] = world.horizon
         self.states[:, copies] = 0.0
-        for copy in self._indices[copies] if world.random else ():
+        for copy in self._indices[copies].tolist() if world.random else ():
             episode = world.draw_episode(self.generators[copy])
             self.states[:, copy] = episode.start
             if self._process_noise is not None:
@@ -191,4 +190,5 @@ class LinearBatch:
         return observations, world.legal(states) if world.masked else None
 
     def _now(self, noise: Array, copies: Copies) -> Array:
-        return noise[self._indices[copies], self._world.horizon - self._steps_left[copies]]
+        rows = self._indices[copies] * noise.shape[1] + (self._world.horizon - self._steps_left[copies])
+        return noise.reshape(-1, noise.shape[2]).take(rows, axis=0)

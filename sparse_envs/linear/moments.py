@@ -15,10 +15,10 @@ def state_moments(world: LinearWorld) -> tuple[Array, Array]:
         shock += world.noise_factor @ world.noise_factor.T
     mean = np.zeros(n)
     covariance = np.zeros((n, n)) if world.start_factor is None else world.start_factor @ world.start_factor.T
-    first, second = np.zeros(n), np.zeros((n, n))
+    first, second, a_s, horizon = np.zeros(n), np.zeros((n, n)), world.A_s, np.array(float(world.horizon))
     for _ in range(world.horizon):
-        first += mean / world.horizon
-        second += (covariance + np.outer(mean, mean)) / world.horizon
-        mean = world.A_s @ mean + drift
-        covariance = world.A_s @ covariance @ world.A_s.T + shock
+        first += mean / horizon
+        second += (covariance + mean[:, None] * mean) / horizon
+        mean = a_s.dot(mean) + drift
+        covariance = a_s.dot(covariance).dot(a_s.T) + shock
     return first, second - np.outer(first, first)

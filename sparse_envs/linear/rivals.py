@@ -1,21 +1,42 @@
 """Looks near the true basis for a rival: another basis in which the model is as sparse."""
 
 import heapq
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from sparse_envs.arrays import Array, IntArray
+from sparse_envs.arrays import Array
+from sparse_envs.linear.shears import NEGLIGIBLE, cancelling_shears, counts_after
 
-# Twice what the scorer prunes, since a rival can bend its basis to shrink an entry further.
-NEGLIGIBLE = 0.04
 # The scorer's defaults: a model with more loss is not valid, and one with larger shares is the truth.
 MAX_LOSS, MIN_SHARE = 0.01, 0.95
 # The walk passes through models with at most this many entries more than the truth.
 MAX_EXCESS = 4
-# Bounds on the work: the bases visited, their entries in all, and the entries of one basis's shears.
-MAX_VISITS, MAX_ENTRIES, MAX_SHEARED_ENTRIES = 120, 20_000, 2**18
+# Bounds on the work: the bases visited, and their entries in all.
+MAX_VISITS, MAX_ENTRIES = 120, 20_000
 # With fewer actions than latents, much less pins the basis down, and rivals lie further away.
 FEW_ACTIONS_EFFORT = 4
+# A basis is examined together with those next in the queue. That saves time, and changes no answer.
+N_TOGETHER = 24
+
+
+class _Stop(NamedTuple):
+    """A basis in the queue, which takes the fewest entries first, and of those the first found."""
+
+    n_entries: int
+    number: int
+    depth: int
+    name: bytes
+    basis: Array
+
+
+class _Finding(NamedTuple):
+    """Whether a basis is a rival, and the `n_entries`, `name` and `basis` of each one to go on to."""
+
+    rival: bool
+    neighbours: list[tuple[int, bytes, Array]]
 
 
 def has_rival(a_s: Array, a_a: Array, covariance: Array) -> bool:
@@ -23,76 +44,80 @@ def has_rival(a_s: Array, a_a: Array, covariance: Array) -> bool:
 
     The arguments have the latents at unit variance.
     """
-    truth = np.hstack([a_s, a_a]) != 0
-    n, n_true = len(a_s), int(truth.sum())
-    # A basis is known by its rows' products with one generic vector, whatever their order and signs.
-    generic = np.sqrt(np.arange(2.0, n + 2)) * np.log(np.arange(3.0, n + 3))
+    n, truth = len(a_s), _Truth(np.hstack([a_s, a_a]), covariance)
     effort = FEW_ACTIONS_EFFORT if a_a.shape[1] < n else 1
-    n_visits = effort * np.clip(MAX_ENTRIES // truth.size, 3, MAX_VISITS)
-    queue, seen, n_queued = [(n_true, 0, 0, np.eye(n), 0, 0, 0.0)], set[bytes](), 0
+    n_visits = effort * min(max(MAX_ENTRIES // truth.model.size, 3), MAX_VISITS)
+    queue, numbers = [_Stop(0, 0, 0, _names(np.eye(n)[None])[0], np.eye(n))], itertools.count(1)
+    seen, findings, n_seen_before = set[bytes](), dict[int, _Finding](), -N_TOGETHER
     while queue and len(seen) < n_visits:
-        _, _, depth, parent, i, j, c = heapq.heappop(queue)
-        basis = parent.copy()
-        basis[i] += c * basis[j]
-        basis[i] /= np.sqrt(basis[i] @ covariance @ basis[i])
-        if (name := np.sort(abs(basis @ generic)).round(4).tobytes()) in seen:
+        if queue[0].number not in findings and queue[0].name not in seen:
+            # Where new finds keep jumping the queue, it is no use to look far ahead.
+            n_due = min(2 * (len(seen) - n_seen_before), N_TOGETHER, n_visits - len(seen))
+            stops = [stop for stop in _due(queue, seen, n_due) if stop.number not in findings]
+            findings.update(zip((stop.number for stop in stops), truth.examine(stops), strict=True))
+            n_seen_before = len(seen)
+        if (stop := heapq.heappop(queue)).name in seen:
             continue
-        seen.add(name)
-        if abs(np.linalg.det(basis)) < 1e-9:
-            continue
-        model, loss = _pruned(a_s, a_a, covariance, basis)
-        mixed = ((basis**2).max(axis=1) < MIN_SHARE * (basis**2).sum(axis=1)).any()
-        # A longer chain can lead back to the truth, or to collinear latents that hide any model.
-        differs = (mixed and loss <= MAX_LOSS) or (depth == 1 and ((model != 0) != truth).any())
-        if differs and np.count_nonzero(model) <= n_true:
+        seen.add(stop.name)
+        if findings[stop.number].rival:
             return True
-        if loss > MAX_LOSS:
-            continue
-        shears = _cancelling_shears(model)
-        counts = _counts_after(model, *shears)
-        near = counts <= n_true + MAX_EXCESS
-        for count, i, j, c in zip(*(part[near].tolist() for part in (counts, *shears)), strict=True):
-            n_queued += 1
-            heapq.heappush(queue, (count, n_queued, depth + 1, basis, i, j, c))
+        for n_entries, name, basis in findings.pop(stop.number).neighbours:
+            if name not in seen:
+                heapq.heappush(queue, _Stop(n_entries, next(numbers), stop.depth + 1, name, basis))
     return False
 
 
-def _pruned(a_s: Array, a_a: Array, covariance: Array, basis: Array) -> tuple[Array, float]:
-    """Return `[M_s | M_a]` in a basis without its negligible entries, and the worst latent's loss."""
-    n, inverse = len(basis), np.linalg.inv(basis)
-    exact = basis @ np.hstack([a_s @ inverse, a_a])
-    model = np.where(abs(exact) < NEGLIGIBLE, 0.0, exact)
-    on_state, on_action = inverse @ model[:, :n] @ basis - a_s, inverse @ model[:, n:] - a_a
-    losses = (on_state @ covariance * on_state).sum(axis=1) + (on_action**2).mean(axis=1)
-    return model, losses.max()
+def _due(queue: list[_Stop], seen: set[bytes], n_stops: int) -> list[_Stop]:
+    """Return the next stops that the walk would visit if it found no more, and discard their repeats."""
+    due: dict[bytes, _Stop] = {}
+    while queue and len(due) < n_stops:
+        if (stop := heapq.heappop(queue)).name not in seen:
+            due.setdefault(stop.name, stop)
+    for stop in due.values():
+        heapq.heappush(queue, stop)
+    return list(due.values())
 
 
-def _cancelling_shears(model: Array) -> tuple[IntArray, IntArray, Array]:
-    """Return each `(i, j, c)` that cancels an entry of row `i`, of column `j`, or where they cross."""
-    n = len(model)
-    a_s, apart = model[:, :n], ~np.eye(n, dtype=bool)
-    rows, columns = model != 0, a_s.T != 0
-    i_row, j_row, q = np.nonzero(rows[:, None] & rows & apart[..., None])
-    i_column, j_column, p = np.nonzero(columns[:, None] & columns & apart[..., None])
-    # The crossing becomes A_ij + c (A_jj - A_ii) - c^2 A_ji.
-    gap = a_s.diagonal() - a_s.diagonal()[:, None]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        half = (gap + np.copysign(np.sqrt(gap**2 + 4 * a_s * a_s.T), gap)) / 2
-        roots = np.array([half / a_s.T, -a_s / half])
-    which, i_cross, j_cross = np.nonzero((abs(roots) > 1e-6) & (abs(roots) < 1e3) & apart)
-    by_row, by_column = -model[i_row, q] / model[j_row, q], a_s[p, j_column] / a_s[p, i_column]
-    c = np.concatenate([by_row, by_column, roots[which, i_cross, j_cross]])
-    kept = slice(None, None, len(c) * model.shape[1] // MAX_SHEARED_ENTRIES + 1)
-    i, j = np.concatenate([i_row, i_column, i_cross]), np.concatenate([j_row, j_column, j_cross])
-    return i[kept], j[kept], c[kept]
+def _names(bases: Array) -> list[bytes]:
+    """Name each basis by its rows' products with one generic vector, whatever their order and signs."""
+    places = np.arange(2.0, bases.shape[1] + 2)
+    return [row.tobytes() for row in np.sort(abs(bases @ (np.sqrt(places) * np.log(places + 1)))).round(4)]
 
 
-def _counts_after(model: Array, i: IntArray, j: IntArray, c: Array) -> IntArray:
-    """Return the number of entries after each shear, taking the two latents as uncorrelated."""
-    each, support = np.arange(len(c)), model != 0
-    row = model[i] + c[:, None] * model[j]
-    row[each, j] -= c * row[each, i]
-    column = model.T[j] - c[:, None] * model.T[i]
-    column[each, i] = model[i, j]
-    in_row = (abs(row) >= NEGLIGIBLE * np.hypot(1, c)[:, None]).sum(axis=1) - support.sum(axis=1)[i]
-    return support.sum() + in_row + (abs(column) >= NEGLIGIBLE).sum(axis=1) - support.sum(axis=0)[j]
+@dataclass(frozen=True)
+class _Truth:
+    model: Array
+    covariance: Array
+
+    def examine(self, stops: list[_Stop]) -> list[_Finding]:
+        bases, n_true = np.array([stop.basis for stop in stops]), np.count_nonzero(self.model)
+        singular = abs(np.linalg.det(bases)) < 1e-9
+        bases[singular] = np.eye(len(self.model))
+        models, losses = self._pruned(bases)
+        valid = (losses <= MAX_LOSS) & ~singular
+        mixed = ((bases**2).max(axis=2) < MIN_SHARE * (bases**2).sum(axis=2)).any(axis=1)
+        # A longer chain can lead back to the truth, or to collinear latents that hide any model.
+        moved = ((models != 0) != (self.model != 0)).any(axis=(1, 2)) & [stop.depth == 1 for stop in stops]
+        rivals = ((mixed & valid) | (moved & ~singular)) & (np.count_nonzero(models, axis=(1, 2)) <= n_true)
+        findings = [_Finding(rival, []) for rival in rivals.tolist()]
+        shears = cancelling_shears(models * valid[:, None, None])
+        counts = counts_after(models, shears)
+        near = np.flatnonzero(counts <= n_true + MAX_EXCESS)
+        belong, i, j, c = shears.pick(near)
+        rows, sheared = bases[belong, i] + c[:, None] * bases[belong, j], bases[belong]
+        sheared[np.arange(len(c)), i] = rows / np.sqrt(np.vecdot(rows @ self.covariance, rows))[:, None]
+        neighbours = zip(counts[near].tolist(), _names(sheared), sheared, strict=True)
+        for index, neighbour in zip(belong.tolist(), neighbours, strict=True):
+            findings[index].neighbours.append(neighbour)
+        return findings
+
+    def _pruned(self, bases: Array) -> tuple[Array, Array]:
+        """Return the model in each basis without its negligible entries, and its worst latent's loss."""
+        n, inverses = len(self.model), np.linalg.inv(bases)
+        models = bases @ self.model
+        models[..., :n] = models[..., :n] @ inverses
+        models[abs(models) < NEGLIGIBLE] = 0.0
+        back = inverses @ models
+        on_state, on_action = back[..., :n] @ bases - self.model[:, :n], back[..., n:] - self.model[:, n:]
+        losses = np.vecdot(on_state @ self.covariance, on_state) + (on_action**2).mean(axis=2)
+        return models, losses.max(axis=1)
