@@ -46,4 +46,4 @@ def same_length(**arrays: Any) -> None:
 
 def sums_to_one(inputs: Array) -> bool:
     """Whether every row sums to 1, so that a bias cannot be told from the inputs' own effects."""
-    return bool(np.all(abs(inputs.sum(axis=1) - 1) < 1e-9))
+    return bool(np.all(abs(inputs @ np.ones(inputs.shape[1]) - 1) < 1e-9))

@@ -87,7 +87,8 @@ class Transitions:
         self.episodes = self._column(
             "episodes", self._chains() if episodes is None else episodes, np.zeros(n, int)
         )
-        if n and len(np.unique(self.episodes)) != 1 + np.count_nonzero(np.diff(self.episodes)):
+        visits = np.append(self.episodes[:1], self.episodes[1:][self.episodes[1:] != self.episodes[:-1]])
+        if len(set(visits.tolist())) < len(visits):
             raise ValueError("The rows of an episode are not contiguous. Sort them by episode, then by time.")
 
     def __len__(self) -> int:

@@ -51,7 +51,7 @@ class Ledger:
     def history(self, first_step: int = 0) -> Transitions:
         """Return a copy of the steps from `first_step` on, ordered by episode."""
         order = first_step + np.argsort(self._columns["episodes"][first_step : self.n_steps], kind="stable")
-        return Transitions(**{name: column[order] for name, column in self._columns.items()})
+        return Transitions(**{name: column.take(order, axis=0) for name, column in self._columns.items()})
 
     def require(self, n_steps: int) -> None:
         """Raise `BudgetExhausted` unless `n_steps` more fit in the budget."""

@@ -39,14 +39,18 @@ class Wire:
         for array in arrays:
             layouts.append(None if array is None else (array.dtype.str, array.shape))
             if array is not None:
-                blocks += [array.tobytes(), bytes(-array.nbytes % 8)]
+                blocks += [
+                    np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
+                    bytes(-array.nbytes % 8),
+                ]
         header, size = json.dumps([kind, fields, layouts]).encode(), sum(map(len, blocks))
         if size > MAX_MESSAGE_BYTES:
             raise InvalidModel(
                 f"Its arrays take {size:,} bytes at once, and the limit is {MAX_MESSAGE_BYTES:,}."
             )
         try:
-            self.writer.writelines([_PREFIX.pack(_MAGIC, len(header), size), header, *blocks])
+            # In one piece, since each write wakes the other process.
+            self.writer.write(b"".join([_PREFIX.pack(_MAGIC, len(header), size), header, *blocks]))
             self.writer.flush()
         except OSError:
             raise Broken from None
@@ -55,7 +59,7 @@ class Wire:
         magic, header_size, size = _PREFIX.unpack(self._read(_PREFIX.size))
         if magic != _MAGIC or max(header_size, size) > MAX_MESSAGE_BYTES:
             raise Broken
-        header, payload = self._read(header_size), bytearray(self._read(size))
+        header, payload = self._read(header_size), self._read(size)
         try:
             kind, fields, layouts = json.loads(header)
             arrays, offset = [], 0
@@ -69,9 +73,9 @@ class Wire:
         except (ValueError, TypeError, LookupError, AttributeError):
             raise Broken from None
 
-    def _read(self, size: int) -> bytes:
-        data = self.reader.read(size)
-        if len(data) < size:
+    def _read(self, size: int) -> bytearray:
+        data = bytearray(size)
+        if self.reader.readinto(data) < size:  # type: ignore[attr-defined]
             raise Broken
         return data
 

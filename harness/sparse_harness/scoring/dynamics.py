@@ -9,6 +9,7 @@ from sparse_envs.arrays import Array
 from sparse_envs.linear.screen import PRUNED_BELOW
 from sparse_harness.model import Dynamics
 from sparse_harness.numeric import finite_array, same_length, sums_to_one
+from sparse_harness.scoring.columns import deviations, extremes, mean_squares
 from sparse_harness.scoring.elimination import supported_columns
 
 MIN_STANDARD_ERRORS = 5.0
@@ -35,11 +36,12 @@ def fit_dynamics(features: ArrayLike, inputs: ArrayLike, next_features: ArrayLik
     if f.shape != g.shape or not len(f):
         raise ValueError(f"features has shape {f.shape} and next_features {g.shape}. Use one, with rows.")
     n_features, n_inputs = f.shape[1], u.shape[1]
-    unit = _or_one(np.maximum(f.std(axis=0), g.std(axis=0)))
-    x = np.hstack([f, u, np.full((len(f), 1), float(not sums_to_one(u)))])
-    x_unit = np.concatenate([unit, _or_one(abs(u).max(axis=0)), [1.0]])
+    unit = _or_one(np.maximum(deviations(f), deviations(g)))
+    x = np.empty((len(f), n_features + n_inputs + 1), order="F")
+    x[:, :n_features], x[:, n_features:-1], x[:, -1] = f, u, not sums_to_one(u)
+    x_unit = np.concatenate([unit, _or_one(np.abs(extremes(x[:, n_features:-1])).max(axis=0)), [1.0]])
     gram, cross = x.T @ x / len(x), x.T @ g / len(x) / unit
-    power = np.mean(g**2, axis=0) / unit**2
+    power = mean_squares(g) / unit**2
     norm = _or_one(np.sqrt(np.diag(gram)))
     gram, cross = gram / np.outer(norm, norm), cross / norm[:, None]
     floor = PRUNED_BELOW * norm / x_unit
@@ -47,7 +49,7 @@ def fit_dynamics(features: ArrayLike, inputs: ArrayLike, next_features: ArrayLik
     n_errors = max(MIN_STANDARD_ERRORS, -NormalDist().inv_cdf(FALSE_EDGE_CHANCE / 2 / (weights.size or 1)))
     supported = supported_columns(gram, cross.T, power, floor, len(x), n_errors)
     for row, target, kept in zip(weights, cross.T, supported, strict=True):
-        row[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], target[kept])
+        row[kept] = np.linalg.solve(gram[kept][:, kept], target[kept])
     weights *= unit[:, None] / norm
     return Dynamics(weights[:, :n_features], weights[:, n_features : n_features + n_inputs], weights[:, -1])
 

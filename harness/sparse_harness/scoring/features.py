@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.numeric import finite_array, same_length
+from sparse_harness.scoring.columns import deviations, extremes, mean_squares, means
 
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
@@ -48,20 +49,20 @@ class Alignment:
             raise ValueError(f"Latent {varies.argmin()} never varies, so nothing can be matched to it.")
         self.varies, self.feature_scale = _spread(features)
         f, s = features[:, self.varies] / self.feature_scale, latents / self.latent_scale
-        f_centred, s_centred = f - f.mean(axis=0), s - s.mean(axis=0)
+        f_mean, s_mean = f.mean(axis=0), means(s)
+        f_centred, s_centred = f - f_mean, s - s_mean
         mixing = np.linalg.lstsq(s_centred, f_centred)[0].T
-        self.origin: Array = f.mean(axis=0) - mixing @ s.mean(axis=0)
+        self.origin: Array = f_mean - mixing @ s_mean
         self.features: Array = f - self.origin
         # From coefficients, not correlations: counters all grow, so they correlate with any mixture.
-        shares = (
-            mixing**2 / ((mixing**2).sum(axis=1) + (f_centred - s_centred @ mixing.T).var(axis=0))[:, None]
-        )
+        residuals = (f_centred.T - mixing @ s_centred.T).T
+        shares = mixing**2 / ((mixing**2).sum(axis=1) + mean_squares(residuals))[:, None]
         self.matched_features, self.matched_latents = _match(shares)
         self.shares: Array = shares[self.matched_features, self.matched_latents]
         self.signs = np.where(mixing[self.matched_features, self.matched_latents] < 0, -1.0, 1.0)
         self._correlations = np.minimum(abs(f_centred.T @ s_centred) / len(f), 1.0)
         self.n_held_out = half = len(f) // 2
-        self._centres = self.features[half:].mean(axis=0), s[half:].mean(axis=0)
+        self._centres = self.features[half:].mean(axis=0), means(s[half:])
         self._readout = np.linalg.lstsq(self.features[half:] - self._centres[0], s[half:] - self._centres[1])[
             0
         ]
@@ -69,11 +70,14 @@ class Alignment:
 
     def place(self, features: Array) -> Array:
         """Bring other rows of the same features to the scale and the origin of `self.features`."""
-        return features[:, self.varies] / self.feature_scale - self.origin
+        placed = features[:, self.varies]
+        placed /= self.feature_scale
+        placed -= self.origin
+        return placed
 
     def losses(self, features: Array, latents: Array) -> Array:
         """Return each latent's held-out squared error when it is read out of placed `features`."""
-        return np.fmin(self.errors(features, latents).mean(axis=0), _MAX_LOSS)
+        return np.fmin(means(self.errors(features, latents)), _MAX_LOSS)
 
     def errors(self, features: Array, latents: Array) -> Array:
         """Return the same for each held-out row."""
@@ -102,10 +106,10 @@ def score_features(features: ArrayLike, latents: ArrayLike) -> FeatureScore:
 
 def _spread(columns: Array) -> tuple[BoolArray, Array]:
     """Return which columns vary, and the deviations of those."""
-    size = np.maximum(abs(columns).max(axis=0), 1e-300)  # Squares of huge or tiny values would be lost.
-    relative = columns / size
-    varies = np.ptp(relative, axis=0) > _CONSTANT
-    return varies, (relative.std(axis=0) * size)[varies]
+    least, most = extremes(columns)
+    size = np.maximum(np.maximum(-least, most), 1e-300)  # Squares of huge or tiny values would be lost.
+    varies = most / size - least / size > _CONSTANT
+    return varies, (deviations(columns / size) * size)[varies]
 
 
 def _match(weights: Array) -> tuple[IntArray, IntArray]:

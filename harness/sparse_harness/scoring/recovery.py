@@ -13,6 +13,7 @@ from sparse_envs.world import Probes
 from sparse_harness.errors import InvalidModel
 from sparse_harness.model import Dynamics, Model, checked_model
 from sparse_harness.scoring import canonical
+from sparse_harness.scoring.columns import deviations
 from sparse_harness.scoring.decoding import decode_rowwise, dense, refuse_memory
 from sparse_harness.scoring.dynamics import fit_dynamics
 from sparse_harness.scoring.features import Alignment, FeatureScore
@@ -89,11 +90,12 @@ def assess(
     """Return the scores, and the canonical `true_model`, `learned_model` and `observation_model`."""
     drawn = world.probes(max(MIN_PROBES, PROBES_PER_LATENT * world.n_latents), rng)
     order = rng.permutation(len(drawn.states))
-    probes = Probes(*(column[order] for column in drawn))
+    probes = Probes(*(column.take(order, axis=0) for column in drawn))
     own, observations = model.dynamics, world.encode(probes.states)
     seen = [data.observations, data.next_observations] if own is None and world.A_s is not None else []
     # Single rows are distinct held-out states, so that common ones, which are easy to know, are not favoured.
-    distinct = rng.permutation(np.unique(probes.states[: len(order) // 2], axis=0, return_index=True)[1])
+    held_out = probes.states[: len(order) // 2 if callable(model.decoder) else 0]
+    distinct = rng.permutation(np.unique(held_out, axis=0, return_index=True)[1])
     features, *history = _decode(model, [observations, *seen], distinct, world, rng)
     alignment = Alignment(features, probes.states)
     if callable(model.decoder):
@@ -144,7 +146,7 @@ def _fit(features: Array, inputs: Array, next_features: Array) -> Dynamics:
     n = features.shape[1]
     if not features.size:
         return Dynamics(np.zeros((n, n)), np.zeros((n, inputs.shape[1])), np.zeros(n))
-    if not max(abs(features).max(), abs(next_features).max()) < 1e100:
+    if not max(features.max(), -features.min(), next_features.max(), -next_features.min()) < 1e100:
         raise InvalidModel("The features are over 1e100 times as large on the history as on the probes.")
     return fit_dynamics(features, inputs, next_features)
 
@@ -173,7 +175,7 @@ def _verdict(result: Score, alignment: Alignment, fit_losses: Array, tolerance: 
 
 def _observation_model(observations: Array, inputs: Array, next_observations: Array) -> Array:
     """Return the least-squares model of the undecoded observations, in canonical form."""
-    scale = np.maximum(observations.std(axis=0), 1e-300)
+    scale = np.maximum(deviations(observations), 1e-300)
     x = np.hstack([observations / scale, inputs])
     weights = np.linalg.lstsq(x.T @ x, x.T @ next_observations / scale, rcond=1e-12)[0].T
     return canonical.prune(Dynamics(weights[:, : len(scale)], weights[:, len(scale) :], 0 * scale), inputs)
