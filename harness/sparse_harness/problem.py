@@ -1,7 +1,8 @@
 """What a learner is given."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from sparse_envs.arrays import Array
 from sparse_envs.vector import BatchVectorEnv
 from sparse_harness.interaction.ledger import Ledger
 from sparse_harness.interaction.own_env import OwnEnv
-from sparse_harness.interaction.play import play, uniform_policy
+from sparse_harness.interaction.play import default_policy, play
 from sparse_harness.interaction.proxy import ProxyEnv
 from sparse_harness.interaction.recording import Recording, recording_facts, refuse_interaction
 from sparse_harness.model import Policy
@@ -38,13 +39,13 @@ class Problem:
         explored: whether the learner has chosen any action itself.
     """
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, play_default: Callable[[float, float], None] | None = None) -> None:
         facts = ledger.facts
         self.n_obs, self.n_actions, self.n_inputs = facts.n_obs, facts.n_actions, facts.n_inputs
         self.n_latents, self.horizon, self.discount = facts.n_latents, facts.horizon, facts.discount
         self.budget, self.seed = facts.budget, facts.seed
         self._ledger = ledger
-        self._uniform = uniform_policy(facts, np.random.default_rng(facts.action_seed))
+        self._play_default = play_default or partial(play, ledger, default_policy(facts))
         self._n_uniform_steps = 0
         self._curves: dict[str, list[tuple[int, float]]] = {}
         self._n_logged = 0
@@ -124,8 +125,9 @@ class Problem:
         try:
             if isinstance(ledger, Recording):
                 return ledger.read(n_steps, n_episodes) if policy is None else refuse_interaction()
-            chosen = self._uniform if policy is None else policy
-            return play(ledger, chosen, n_steps=n_steps or math.inf, n_episodes=n_episodes or math.inf)
+            player = self._play_default if policy is None else partial(play, ledger, policy)
+            player(n_steps or math.inf, n_episodes or math.inf)
+            return ledger.history(before)
         finally:
             self._n_uniform_steps += (ledger.n_steps - before) * (policy is None)
 

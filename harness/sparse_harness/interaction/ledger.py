@@ -53,6 +53,10 @@ class Ledger:
         order = first_step + np.argsort(self._columns["episodes"][first_step : self.n_steps], kind="stable")
         return Transitions(**{name: column.take(order, axis=0) for name, column in self._columns.items()})
 
+    def rows(self, first_step: int, n_rows: int) -> dict[str, Any]:
+        """Return views of some steps in the order taken, as `record` takes them."""
+        return {name: column[first_step : first_step + n_rows] for name, column in self._columns.items()}
+
     def require(self, n_steps: int) -> None:
         """Raise `BudgetExhausted` unless `n_steps` more fit in the budget."""
         if n_steps > self.remaining:

@@ -10,7 +10,6 @@ from sparse_harness.interaction.facts import Facts
 from sparse_harness.interaction.ledger import Ledger
 from sparse_harness.model import Policy
 from sparse_harness.numeric import as_numpy
-from sparse_harness.transitions import Transitions
 
 MAX_PARALLEL = 1024
 
@@ -24,14 +23,17 @@ def uniform_policy(facts: Facts, rng: np.random.Generator) -> Policy:
     return lambda observations, masks: np.stack([space.sample() for _ in observations])
 
 
-def play(
-    ledger: Ledger, policy: Policy, *, n_steps: float = math.inf, n_episodes: float = math.inf
-) -> Transitions:
-    """Play until either count is reached, and return those steps.
+def default_policy(facts: Facts) -> Policy:
+    """Return the uniform policy that gives every learner the same default data."""
+    return uniform_policy(facts, np.random.default_rng(facts.action_seed))
+
+
+def play(ledger: Ledger, policy: Policy, n_steps: float = math.inf, n_episodes: float = math.inf) -> None:
+    """Play until either count is reached. The steps go to the ledger.
 
     An episode starts only if the steps left cover it and all those under way, so at most one is cut short.
     """
-    facts, first_step = ledger.facts, ledger.n_steps
+    facts = ledger.facts
     horizon = facts.horizon or facts.budget
     n_copies = int(max(1, min(MAX_PARALLEL, n_episodes, n_steps / horizon))) if facts.parallel else 1
     batch = ledger.open(n_copies)
@@ -53,4 +55,3 @@ def play(
         reserved[copies] -= 1
         live[copies] = ~(step.terminated | step.truncated)
         n_steps, n_live = n_steps - n_live, int(np.count_nonzero(live))
-    return ledger.history(first_step)

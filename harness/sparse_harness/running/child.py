@@ -8,27 +8,21 @@ import os
 import pickle
 import random
 import sys
-import threading
-import weakref
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from gymnasium.error import ResetNeeded
 
-from sparse_envs.batch import ALL, Copies, Start, Step
-from sparse_harness.errors import BudgetExhausted, InvalidModel, Unsupported, UsageError
+from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.interaction.facts import Facts
-from sparse_harness.interaction.ledger import Ledger
 from sparse_harness.interaction.recording import Recording
 from sparse_harness.model import Model, checked_model
 from sparse_harness.numeric import as_numpy
 from sparse_harness.problem import Problem
 from sparse_harness.running import system
+from sparse_harness.running.link import Link
 from sparse_harness.running.loading import describe, load, out_of_memory, own_traceback
 from sparse_harness.running.wire import Broken, Message, Wire
-
-REFUSALS = {error.__name__: error for error in (BudgetExhausted, ResetNeeded, ValueError)}
 
 
 def serve_run(wire: Wire) -> None:
@@ -67,8 +61,8 @@ def _learn(
     seeded = _seed_torch(facts.seed)
     function = load(learner, settings)
     seeded = seeded or _seed_torch(facts.seed)
-    link = _Link(wire)
-    problem = Problem(Ledger(facts, link.open) if data is None else Recording(facts, data))
+    link = Link(wire, facts)
+    problem = Problem(link.ledger, link.play_default) if data is None else Problem(Recording(facts, data))
     try:
         model = checked_model(function(problem, **settings))
     except TypeError as error:
@@ -124,52 +118,3 @@ def _fail(wire: Wire, error: BaseException) -> None:
     with suppress(Exception):  # The learner may have closed the descriptor.
         os.write(2, own_traceback(error).encode(errors="replace"))
     wire.send("failed", status=status, error=text[:2000])
-
-
-class _Link:
-    """The way to the world, which lives in the harness. Threads may share it; other processes may not."""
-
-    def __init__(self, wire: Wire) -> None:
-        self._wire: Wire | None = wire
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self.dropped: list[int] = []
-
-    def open(self, n_copies: int) -> "_RemoteBatch":
-        dropped, self.dropped = self.dropped, []
-        return _RemoteBatch(self, self.ask("open", n_copies=n_copies, dropped=dropped).fields["batch"])
-
-    def ask(self, kind: str, *arrays: Any, **fields: Any) -> Message:
-        if os.getpid() != self._pid:
-            raise RuntimeError(
-                "Only the learner's own process can take steps. Collect first, then pass data on."
-            )
-        with self._lock:
-            if self._wire is None:
-                raise RuntimeError("No step can be taken once the learner has returned.")
-            self._wire.send(kind, arrays, **fields)
-            reply = self._wire.receive()
-        if reply.kind == "refused":
-            raise REFUSALS[reply.fields["type"]](reply.fields["error"])
-        return reply
-
-    def close(self) -> None:
-        with self._lock:
-            self._wire = None
-
-    def __reduce__(self) -> Any:
-        raise TypeError("A problem and its environments cannot be copied or pickled. Pass on collected data.")
-
-
-class _RemoteBatch:
-    def __init__(self, link: _Link, number: int) -> None:
-        self._link, self._number = link, number
-        weakref.finalize(self, lambda: link.dropped.append(number))
-
-    def reset(self, copies: Copies) -> Start:
-        return Start(*self._link.ask("reset", None if copies is ALL else copies, batch=self._number).arrays)
-
-    def step(self, copies: Copies, actions: Any) -> Step:
-        return Step(
-            *self._link.ask("step", None if copies is ALL else copies, actions, batch=self._number).arrays
-        )

@@ -31,14 +31,20 @@ class Host:
             self._pid = int(message.fields["pid"])
         return self._pid
 
+    def dismiss(self) -> None:
+        """Tell the learner's process to go, and do not wait for it."""
+        if self._pid is not None:
+            self._pid = None
+            with suppress(Broken):
+                self.wire.send("end")
+
     def end_run(self) -> None:
-        """Let the learner's process go. A host that is fit for another run answers with a fresh fork."""
+        """See the learner's process off. A host that is fit for another run answers with a fresh fork."""
         # Whatever the learner does on its way out, its result stands and the wait is short.
         timer = threading.Timer(_GRACE_S, system.end_descendants)
         timer.start()
         try:
-            self.wire.send("end")
-            self._pid = None
+            self.dismiss()
             self.await_ready()
         except Broken:
             self.close()

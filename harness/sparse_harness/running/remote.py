@@ -1,6 +1,5 @@
-"""The harness's side of a run: serves the world to a learner's process, and questions the model there."""
+"""The harness's side of a run: starts a learner in its process, and questions the model there."""
 
-import itertools
 import pickle
 from typing import Any
 
@@ -8,15 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from sparse_envs.arrays import Array, BoolArray
-from sparse_envs.batch import ALL, Batch
 from sparse_harness.interaction.ledger import Ledger
 from sparse_harness.model import Model
-from sparse_harness.running.child import REFUSALS
+from sparse_harness.running.serving import StepServer
 from sparse_harness.running.watchdog import Watchdog
 from sparse_harness.running.wire import Broken, Message, Wire
 from sparse_harness.trial import CURVE_PREFIX, Trial
-
-MAX_OPEN_BATCHES = 4096
 
 
 class LearnerFailed(Exception):
@@ -38,8 +34,7 @@ class RemoteLearner:
         self.curves: dict[str, Array] = {}
         self.explored, self.steps = False, 0
         self._wire, self._watchdog, self._trial = wire, watchdog, trial
-        self._batches: dict[int, Batch] = {}
-        self._numbers = itertools.count()
+        self._server = StepServer(wire, watchdog, trial.source) if isinstance(trial.source, Ledger) else None
 
     def learn(self, **request: Any) -> Model:
         """Run the learner, and return its model, whose decoder and policy call back into its process."""
@@ -52,7 +47,7 @@ class RemoteLearner:
                     self._serve(message)
                 except (LookupError, TypeError, ValueError, AttributeError):
                     raise Broken from None
-        self._batches.clear()
+        self._server = None
         matrix, state_matrix, action_matrix, bias = message.arrays
         return Model(
             self._decode if matrix is None else matrix,
@@ -73,24 +68,9 @@ class RemoteLearner:
                 min(abs(int(fields["steps"])), self._trial.facts.budget),
             )
             return
-        try:
-            if kind == "open":
-                self._wire.send("opened", batch=self._open(fields["n_copies"], fields["dropped"]))
-                return
-            batch, copies = self._batches[fields["batch"]], ALL if arrays[0] is None else arrays[0]
-            self._wire.send("seen", batch.reset(copies) if kind == "reset" else batch.step(copies, arrays[1]))
-        except tuple(REFUSALS.values()) as error:
-            name = next(name for name, refusal in REFUSALS.items() if isinstance(error, refusal))
-            self._wire.send("refused", type=name, error=str(error))
-
-    def _open(self, n_copies: int, dropped: list[int]) -> int:
-        for number in dropped:
-            self._batches.pop(number, None)
-        if len(self._batches) >= MAX_OPEN_BATCHES or not isinstance(self._trial.source, Ledger):
-            raise ValueError(f"At most {MAX_OPEN_BATCHES:,} environments can be open at once.")
-        number = next(self._numbers)
-        self._batches[number] = self._trial.source.open(n_copies)
-        return number
+        if self._server is None:
+            raise Broken
+        self._server.answer(message)
 
     def _decode(self, observations: Array) -> Any:
         answer = self._ask("decode", observations)

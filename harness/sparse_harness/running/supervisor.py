@@ -45,7 +45,7 @@ class Supervisor:
         self._output.take()  # Whatever the libraries printed as they loaded.
         learner = RemoteLearner(host.wire, watchdog, trial)
         try:
-            result, outcome = _examine(job, trial, learner, watchdog)
+            result, outcome = _examine(job, trial, learner, watchdog, host)
             host.end_run()
         except UsageError:
             host.close()
@@ -74,11 +74,16 @@ class Supervisor:
         return self._host
 
 
-def _examine(job: Job, trial: Trial, remote: RemoteLearner, watchdog: Watchdog) -> tuple[Result, Outcome]:
+def _examine(
+    job: Job, trial: Trial, remote: RemoteLearner, watchdog: Watchdog, host: Host
+) -> tuple[Result, Outcome]:
     try:
         with reachable(job.learner) as learner:
             limit_mb = job.task.memory_limit_mb
             model = remote.learn(learner=learner, settings=job.settings, folder=job.folder, limit_mb=limit_mb)
+            if not callable(model.decoder) and model.policy is None:  # Nothing is left to ask it.
+                watchdog.stop()
+                host.dismiss()
             return Result(status="ok"), trial.judge(model)
     except LearnerFailed as failure:
         if failure.status == "usage":

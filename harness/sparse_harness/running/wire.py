@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sparse_harness.errors import InvalidModel
 
@@ -56,10 +57,10 @@ class Wire:
             raise Broken from None
 
     def receive(self) -> Message:
-        magic, header_size, size = _PREFIX.unpack(self._read(_PREFIX.size))
+        magic, header_size, size = _PREFIX.unpack(self._read(_PREFIX.size).data)
         if magic != _MAGIC or max(header_size, size) > MAX_MESSAGE_BYTES:
             raise Broken
-        header, payload = self._read(header_size), self._read(size)
+        header, payload = self._read(header_size).tobytes(), self._read(size)
         try:
             kind, fields, layouts = json.loads(header)
             arrays, offset = [], 0
@@ -73,8 +74,8 @@ class Wire:
         except (ValueError, TypeError, LookupError, AttributeError):
             raise Broken from None
 
-    def _read(self, size: int) -> bytearray:
-        data = bytearray(size)
+    def _read(self, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
         if self.reader.readinto(data) < size:  # type: ignore[attr-defined]
             raise Broken
         return data

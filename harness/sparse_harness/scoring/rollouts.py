@@ -32,7 +32,8 @@ def world_ledger(world: World, facts: Facts, rng: np.random.Generator) -> Ledger
 def covering_data(world: World, n_steps: int, rng: np.random.Generator) -> Transitions:
     """Return `n_steps` of the world's covering policy."""
     ledger = world_ledger(world, world_facts(world, n_steps), rng)
-    return play(ledger, lambda seen, masks: world.covering_policy(seen, masks, rng), n_steps=n_steps)
+    play(ledger, lambda seen, masks: world.covering_policy(seen, masks, rng), n_steps=n_steps)
+    return ledger.history()
 
 
 def mean_return(world: World, policy: Policy | None, seed: int) -> float:
@@ -40,7 +41,6 @@ def mean_return(world: World, policy: Policy | None, seed: int) -> float:
     facts = world_facts(world, N_EVAL_EPISODES * world.horizon)
     if policy is None:
         policy = uniform_policy(facts, np.random.default_rng([seed, 2]))
-    data = play(
-        world_ledger(world, facts, np.random.default_rng([seed, 1])), policy, n_episodes=N_EVAL_EPISODES
-    )
-    return float(data.rewards.sum() / N_EVAL_EPISODES)
+    ledger = world_ledger(world, facts, np.random.default_rng([seed, 1]))
+    play(ledger, policy, n_episodes=N_EVAL_EPISODES)
+    return float(ledger.history().rewards.sum() / N_EVAL_EPISODES)
