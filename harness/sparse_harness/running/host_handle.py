@@ -19,6 +19,7 @@ class Host:
         arguments = ["fork", *preload] if system.can_fork() else ["spawn"]
         self._process = system.start_python("sparse_harness.running.host", *arguments, stderr=output)
         assert self._process.stdin is not None and self._process.stdout is not None
+        system.widen_pipe(self._process.stdin)
         self.wire = Wire(self._process.stdout, self._process.stdin)
         self._pid: int | None = None
 

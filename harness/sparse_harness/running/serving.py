@@ -7,12 +7,11 @@ from sparse_envs.batch import ALL, Batch
 from sparse_harness.interaction.ledger import Ledger
 from sparse_harness.interaction.play import default_policy, play
 from sparse_harness.running.link import REFUSALS
+from sparse_harness.running.system import PIPE_BYTES
 from sparse_harness.running.watchdog import Watchdog
 from sparse_harness.running.wire import Broken, Message, Wire
 
 MAX_OPEN_BATCHES = 4096
-# Played steps cross in pieces of about this many numbers, which stay in the processor's cache.
-_PIECE_VALUES = 2**16
 
 
 class StepServer:
@@ -65,8 +64,8 @@ class StepServer:
         return self._policy(observations, masks)
 
     def _send_played(self) -> None:
-        facts = self._ledger.facts
-        size = _PIECE_VALUES // (2 * facts.n_obs + facts.n_inputs) + 1
+        row_bytes = sum(column.nbytes for column in self._ledger.rows(0, 1).values())
+        size = PIPE_BYTES * 9 // 10 // max(row_bytes, 1) + 1
         piece, self._unsent = self._unsent[:size], self._unsent[size:]
         rows = self._ledger.rows(piece.start, len(piece))
         self._wire.send(

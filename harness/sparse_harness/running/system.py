@@ -9,11 +9,12 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
 LINUX = sys.platform == "linux"
+PIPE_BYTES = 2**19
 _PR_SET_CHILD_SUBREAPER = 36
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # Page faults would take a tenth of a short run. So glibc keeps 64 MB of freed memory, and uses huge pages.
@@ -38,6 +39,15 @@ def start_python(module: str, *arguments: str, stderr: int | None = None) -> sub
     command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     return subprocess.Popen(command, env=variables, **pipes, **apart)
+
+
+def widen_pipe(pipe: IO[bytes]) -> None:
+    """On Linux, let a pipe hold a whole piece of played steps, if the user's quota allows."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
 
 def adopt_orphans() -> None:
