@@ -11,20 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray, IntArray, frozen
-from sparse_envs.batch import ALL, Copies, Start, Step, uniform_actions
+from sparse_envs.batch import uniform_actions
+from sparse_envs.linear.batch import LinearBatch
 from sparse_envs.world import Probes, World
 
-MAX_BATCH_VALUES = 2**27
 UNLOCK_LEVEL = 4
 # Turns the increment reward's 0 / 0 into 0, and is too small to change any other quotient.
 _TINY = 1e-300
-_ONE = np.array(1)  # NumPy takes longer to convert a Python number than to subtract it.
 
 
-class Episode(NamedTuple):
-    """All that is random in an episode. Drawn at its start, so that batching cannot change it."""
+class Episodes(NamedTuple):
+    """All that is random in episodes, a row each. Drawn at the start, so that batching cannot change it."""
 
-    start: Array
+    starts: Array
     process_noise: Array | None
     observation_noise: Array | None
 
@@ -55,16 +54,27 @@ class LinearWorld(World):
         """Whether anything in an episode but its actions is random."""
         return self.start_factor is not None or self.noise_factor is not None or self.observation_noise > 0
 
-    def draw_episode(self, rng: np.random.Generator) -> Episode:
-        n, process, observation = len(self.A_s), None, None
-        start = np.zeros(n) if self.start_factor is None else self.start_factor.dot(rng.standard_normal(n))
+    def draw_episodes(self, generators: Sequence[np.random.Generator]) -> Episodes:
+        """Draw an episode from each generator in turn."""
+        n, count, horizon = len(self.A_s), len(generators), self.horizon
+        starts, process, observation = np.zeros((count, n)), None, None
+        if not self.random:
+            return Episodes(starts, process, observation)
+        first = n * (self.start_factor is not None)
+        second = first + horizon * n * (self.noise_factor is not None)
+        units = np.empty((count, second + (horizon + 1) * self.n_obs * (self.observation_noise > 0)))
+        for rng, row in zip(generators, units, strict=True):
+            if self.laplace:
+                rng.standard_normal(out=row[:first])
+                row[first:second] = rng.laplace(0.0, np.sqrt(0.5), second - first)
+            rng.standard_normal(out=row[second:] if self.laplace else row)
+        if self.start_factor is not None:
+            starts = (self.start_factor @ units[:, :first, None])[..., 0]
         if self.noise_factor is not None:
-            shape = self.horizon, n
-            unit = rng.laplace(0.0, np.sqrt(0.5), shape) if self.laplace else rng.standard_normal(shape)
-            process = unit.dot(self.noise_factor.T)
+            process = units[:, first:second].reshape(count, horizon, n) @ self.noise_factor.T
         if self.observation_noise:
-            observation = rng.normal(0.0, self.observation_noise, (self.horizon + 1, self.n_obs))
-        return Episode(start, process, observation)
+            observation = self.observation_noise * units[:, second:].reshape(count, horizon + 1, self.n_obs)
+        return Episodes(starts, process, observation)
 
     def advance(self, states: Array, actions: Any, noise: Array | None) -> tuple[Array, Any, Array]:
         """Return the next states, the rewards and the inputs; an illegal action changes nothing."""
@@ -94,20 +104,19 @@ class LinearWorld(World):
         hurry = ~masks.all(axis=1) & (rng.random(len(masks)) < 0.9)
         return np.where(hurry, self.n_actions - 1 - masks[:, ::-1].argmax(axis=1), actions)
 
-    def batch(self, n_copies: int, rng: np.random.Generator) -> "LinearBatch":
+    def batch(self, n_copies: int, rng: np.random.Generator) -> LinearBatch:
         return LinearBatch(self, [rng] * n_copies)
 
     def probes(self, n_probes: int, rng: np.random.Generator) -> Probes:
         n_episodes = -(-n_probes // self.horizon)
-        batch, states, inputs = self.batch(n_episodes, rng), [], []
-        seen: Start | Step = batch.reset(ALL)
-        for _ in range(self.horizon):
-            masks = np.ones((n_episodes, self.n_actions), dtype=bool) if seen.masks is None else seen.masks
-            states.append(batch.states.T.copy())
-            seen = batch.step(ALL, self.covering_policy(seen.observations, masks, rng))
-            inputs.append(seen.inputs)
-        s = np.stack(states, axis=1).reshape(-1, self.n_latents)
-        u = np.stack(inputs, axis=1).reshape(-1, self.n_inputs)
+        starts, noise, _ = self.draw_episodes([rng] * n_episodes)
+        states, masks = starts.T.copy(), np.ones((n_episodes, self.n_actions), dtype=bool)
+        s, u = (np.empty((n_episodes, self.horizon, size)) for size in (self.n_latents, self.n_inputs))
+        for time in range(self.horizon):
+            s[:, time] = states.T
+            actions = self.covering_policy(states.T, self.legal(states) if self.masked else masks, rng)
+            states, _, u[:, time] = self.advance(states, actions, None if noise is None else noise[:, time].T)
+        s, u = s.reshape(-1, self.n_latents), u.reshape(-1, self.n_inputs)
         return Probes(s, u, s @ self.A_s.T + u @ self.A_a.T)
 
     def _rewards(self, states: Array, actions: Any, one: bool) -> Any:
@@ -132,63 +141,3 @@ class LinearWorld(World):
     @cached_property
     def _one_hot(self) -> Array:
         return frozen(np.eye(self.n_actions))
-
-
-class LinearBatch:
-    """Copies of a linear world, each of which draws its episodes from its own entry of `generators`."""
-
-    def __init__(self, world: LinearWorld, generators: Sequence[np.random.Generator]) -> None:
-        n_copies = len(generators)
-        n_steps = world.horizon + 1 if world.random else 1
-        if n_copies * (n_steps * (world.n_latents + world.n_obs) + world.n_inputs) > MAX_BATCH_VALUES:
-            raise ValueError(
-                f"{n_copies:,} copies of this world would hold over {MAX_BATCH_VALUES:,} numbers. "
-                "Use fewer copies or a shorter horizon."
-            )
-        self.generators = list(generators)
-        self.states: Array = np.zeros((world.n_latents, n_copies))
-        self._world = world
-        self._indices = np.arange(n_copies)
-        self._steps_left = np.zeros(n_copies, dtype=np.int64)
-        self._process_noise = self._observation_noise = None
-        if world.noise_factor is not None:
-            self._process_noise = np.empty((n_copies, world.horizon, world.n_latents))
-        if world.observation_noise:
-            self._observation_noise = np.empty((n_copies, world.horizon + 1, world.n_obs))
-
-    def reset(self, copies: Copies) -> Start:
-        world = self._world
-        self._steps_left[copies] = world.horizon
-        self.states[:, copies] = 0.0
-        for copy in self._indices[copies].tolist() if world.random else ():
-            episode = world.draw_episode(self.generators[copy])
-            self.states[:, copy] = episode.start
-            if self._process_noise is not None:
-                self._process_noise[copy] = episode.process_noise
-            if self._observation_noise is not None:
-                self._observation_noise[copy] = episode.observation_noise
-        return Start(*self._observe(copies, self.states[:, copies]))
-
-    def step(self, copies: Copies, actions: Any) -> Step:
-        noise = None if self._process_noise is None else self._now(self._process_noise, copies).T
-        if copies is ALL:
-            states, rewards, inputs = self._world.advance(self.states, actions, noise)
-            self.states = states
-            left = self._steps_left = self._steps_left - _ONE
-        else:
-            states, rewards, inputs = self._world.advance(self.states[:, copies], actions, noise)
-            self.states[:, copies] = states
-            left = self._steps_left[copies] = self._steps_left[copies] - 1
-        observations, masks = self._observe(copies, states)
-        return Step(observations, rewards, np.zeros(len(left), bool), np.logical_not(left), inputs, masks)
-
-    def _observe(self, copies: Copies, states: Array) -> tuple[Array, BoolArray | None]:
-        world = self._world
-        observations = world.encode(states.T)
-        if self._observation_noise is not None:
-            observations += self._now(self._observation_noise, copies)
-        return observations, world.legal(states) if world.masked else None
-
-    def _now(self, noise: Array, copies: Copies) -> Array:
-        rows = self._indices[copies] * noise.shape[1] + (self._world.horizon - self._steps_left[copies])
-        return noise.reshape(-1, noise.shape[2]).take(rows, axis=0)

@@ -52,7 +52,7 @@ def has_rival(a_s: Array, a_a: Array, covariance: Array) -> bool:
     while queue and len(seen) < n_visits:
         if queue[0].number not in findings and queue[0].name not in seen:
             # Where new finds keep jumping the queue, it is no use to look far ahead.
-            n_due = min(2 * (len(seen) - n_seen_before), N_TOGETHER, n_visits - len(seen))
+            n_due = min(4 * (len(seen) - n_seen_before), N_TOGETHER, n_visits - len(seen))
             stops = [stop for stop in _due(queue, seen, n_due) if stop.number not in findings]
             findings.update(zip((stop.number for stop in stops), truth.examine(stops), strict=True))
             n_seen_before = len(seen)

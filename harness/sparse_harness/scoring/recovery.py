@@ -1,7 +1,7 @@
 """Says how sparse, how accurate and how close to the truth a model is."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -26,6 +26,14 @@ MIN_SHARE = 0.95
 MIN_PROBES, PROBES_PER_LATENT = 4096, 40
 # Fitting the dynamics costs the fourth power of the number of features.
 MAX_SPARE_FEATURES = 256
+
+
+class Steps(NamedTuple):
+    """What a fit needs of a history, in any order."""
+
+    observations: Array
+    inputs: Array
+    next_observations: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +93,7 @@ def score(
 
 
 def assess(
-    model: Model, world: World, data: Transitions, rng: np.random.Generator, tolerance: float
+    model: Model, world: World, data: Transitions | Steps, rng: np.random.Generator, tolerance: float
 ) -> tuple[Score, dict[str, Array]]:
     """Return the scores, and the canonical `true_model`, `learned_model` and `observation_model`."""
     drawn = world.probes(max(MIN_PROBES, PROBES_PER_LATENT * world.n_latents), rng)
@@ -123,7 +131,7 @@ def assess(
         shd=canonical.structural_distance(aligned, truth),
     )
     result = _verdict(result, alignment, fit_losses, tolerance, world.unique_truth)
-    if own is None and not len(data) and not result.valid:
+    if own is None and not len(data.inputs) and not result.valid:
         result = replace(result, reason="the model has no matrices, and no steps were taken to fit them on")
     before = _observation_model(observations, probes.inputs, world.encode(probes.next_states))
     return result, {"true_model": truth, "learned_model": aligned, "observation_model": before}

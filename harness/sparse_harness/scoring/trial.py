@@ -9,7 +9,7 @@ import numpy as np
 from sparse_envs import World, ground_truth
 from sparse_harness.errors import UsageError
 from sparse_harness.model import Model
-from sparse_harness.scoring.recovery import assess
+from sparse_harness.scoring.recovery import Steps, assess
 from sparse_harness.scoring.rollouts import mean_return, world_facts, world_ledger
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
@@ -44,8 +44,8 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     ledger = world_ledger(world, facts, np.random.default_rng(seeds.episodes))
 
     def judge(model: Model) -> Outcome:
-        # Only a model without matrices needs the history, which can be long.
-        data = ledger.history(0 if model.dynamics is None else ledger.n_steps)
+        rows = ledger.rows(0, ledger.n_steps)
+        data = Steps(*(rows[name] for name in Steps._fields))
         result, arrays = assess(model, world, data, np.random.default_rng(seeds.probes), task.tolerance)
         scores = asdict(result)
         # The policy plays last, so that nothing it sees off the budget can reach the decoder.
