@@ -111,7 +111,8 @@ class LinearWorld(World):
         n_episodes = -(-n_probes // self.horizon)
         starts, noise, _ = self.draw_episodes([rng] * n_episodes)
         states, masks = starts.T.copy(), np.ones((n_episodes, self.n_actions), dtype=bool)
-        s, u = (np.empty((n_episodes, self.horizon, size)) for size in (self.n_latents, self.n_inputs))
+        s: Array = np.empty((n_episodes, self.horizon, self.n_latents))
+        u: Array = np.empty((n_episodes, self.horizon, self.n_inputs))
         for time in range(self.horizon):
             s[:, time] = states.T
             actions = self.covering_policy(states.T, self.legal(states) if self.masked else masks, rng)

@@ -40,7 +40,7 @@ def cancelling_shears(models: Array) -> Shears:
         roots = np.array([half / a_s.mT, -a_s / half])
     usable = (abs(roots) > 1e-6) & (abs(roots) < 1e3) & apart
     by_crossing = *_places(usable)[1:], roots[usable]
-    shears = Shears(*map(np.concatenate, zip(by_row, by_column, by_crossing, strict=True)))
+    shears = Shears._make(map(np.concatenate, zip(by_row, by_column, by_crossing, strict=True)))
     order, sizes = np.argsort(shears.belong, kind="stable"), np.bincount(shears.belong)
     ranks = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
     strides = np.repeat(sizes * models.shape[2] // MAX_SHEARED_ENTRIES + 1, sizes)

@@ -238,6 +238,19 @@ def test_fit_dynamics_equals_refitting_after_every_drop(seed):
     )
 
 
+@given(st.integers(0, 10**6))
+def test_fit_dynamics_predicts_well_from_more_features_than_latents(seed):
+    rng = np.random.default_rng(seed)
+    states, inputs = rng.normal(size=(2000, 4)), np.eye(3)[rng.integers(3, size=2000)]
+    exact = states @ rng.normal(size=(4, 4)) + inputs @ rng.normal(size=(3, 4))
+    mixing = rng.normal(size=(4, 12))
+    features, following = states @ mixing, (exact + rng.normal(0, 0.01, exact.shape)) @ mixing
+    fitted = fit_dynamics(features, inputs, following)
+    errors = (fitted.predict(features, inputs) - exact @ mixing) / following.std(axis=0)
+    assert (errors**2).mean() < 1e-3
+    assert np.count_nonzero(fitted.state_matrix, axis=1).max() <= 4
+
+
 @pytest.mark.parametrize(("n_inputs", "is_kept"), [(10, True), (1500, False)])
 def test_a_larger_model_asks_more_of_an_entry(n_inputs, is_kept):
     """Each input is taken 100 times, under noise of exactly 1. The first has an effect of 5.2 errors."""

@@ -36,7 +36,7 @@ class Wire:
 
     def send(self, kind: str, arrays: Iterable[Any] = (), /, **fields: Any) -> None:
         """Send numeric arrays, any of which may be None, and JSON fields."""
-        layouts, blocks = [], []
+        layouts, blocks = [], list[bytes | memoryview]()
         for array in arrays:
             layouts.append(None if array is None else (array.dtype.str, array.shape))
             if array is not None:

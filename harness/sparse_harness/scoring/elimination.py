@@ -68,5 +68,7 @@ def _inverses(gram: Array, kept: BoolArray) -> Array:
     for columns in kept:
         if (name := columns.tobytes()) not in known:
             block, known[name] = np.ix_(columns, columns), np.zeros_like(gram)
-            known[name][block] = np.linalg.inv(gram[block])
+            inverse = np.linalg.inv(gram[block])
+            # Elimination reads rows as columns. With collinear ones, rounding sets the two far apart.
+            known[name][block] = (inverse + inverse.T) / 2
     return np.array([known[columns.tobytes()] for columns in kept])
