@@ -1,7 +1,12 @@
 """The screen's walk by shears, on models whose rivals are known by hand."""
 
-import numpy as np
+from unittest.mock import patch
 
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparse_envs.linear import rivals
 from sparse_envs.linear.rivals import has_rival
 
 # Five latents on the edges of a complete graph: any sum of two rows has more entries than one.
@@ -38,3 +43,14 @@ def test_a_rival_two_shears_away_is_found():
 
 def test_a_shear_that_diagonalises_the_state_matrix_is_a_rival():
     assert has_rival(np.array([[0.9, 0.5], [0.0, 0.2]]), np.zeros((2, 1)), np.eye(2))
+
+
+@given(st.integers(0, 10**6))
+def test_examining_bases_together_changes_no_answer(seed):
+    rng = np.random.default_rng(seed)
+    a_s = np.diag(rng.uniform(0.3, 0.9, 4)) + rng.normal(0, 0.4, (4, 4)) * (rng.random((4, 4)) < 0.2)
+    a_a = rng.uniform(0.5, 2, (4, 8)) * (rng.random((4, 8)) < 0.4)
+    with patch.object(rivals, "MAX_VISITS", 12):
+        together = has_rival(a_s, a_a, np.eye(4))
+        with patch.object(rivals, "N_TOGETHER", 1):
+            assert has_rival(a_s, a_a, np.eye(4)) == together
