@@ -39,9 +39,10 @@ class LinearEnv(JsonSpec, gym.Env[Array, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
-        starts, *noises = self._world.draw_episodes([self.np_random])
+        starts, process, observation = self._world.draw_episodes([self.np_random])
         self._state = starts[0]
-        self._process_noise, self._observation_noise = (None if n is None else n[0] for n in noises)
+        self._process_noise = None if process is None else process[0]
+        self._observation_noise = None if observation is None else observation[0]
         self._time = 0
         return self._observe(self._state), {"action_mask": self.action_masks()} if self._world.masked else {}
 
