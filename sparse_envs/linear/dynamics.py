@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray, IntArray, frozen
-from sparse_envs.batch import uniform_actions
+from sparse_envs.batch import ALL, Start, Step, uniform_actions
 from sparse_envs.linear.batch import LinearBatch
 from sparse_envs.world import Probes, World
 
@@ -109,15 +109,15 @@ class LinearWorld(World):
 
     def probes(self, n_probes: int, rng: np.random.Generator) -> Probes:
         n_episodes = -(-n_probes // self.horizon)
-        starts, noise, _ = self.draw_episodes([rng] * n_episodes)
-        states, masks = starts.T.copy(), np.ones((n_episodes, self.n_actions), dtype=bool)
-        s: Array = np.empty((n_episodes, self.horizon, self.n_latents))
-        u: Array = np.empty((n_episodes, self.horizon, self.n_inputs))
-        for time in range(self.horizon):
-            s[:, time] = states.T
-            actions = self.covering_policy(states.T, self.legal(states) if self.masked else masks, rng)
-            states, _, u[:, time] = self.advance(states, actions, None if noise is None else noise[:, time].T)
-        s, u = s.reshape(-1, self.n_latents), u.reshape(-1, self.n_inputs)
+        batch, states, inputs = self.batch(n_episodes, rng), [], []
+        seen: Start | Step = batch.reset(ALL)
+        for _ in range(self.horizon):
+            masks = np.ones((n_episodes, self.n_actions), dtype=bool) if seen.masks is None else seen.masks
+            states.append(batch.states.T.copy())
+            seen = batch.step(ALL, self.covering_policy(seen.observations, masks, rng))
+            inputs.append(seen.inputs)
+        s = np.stack(states, axis=1).reshape(-1, self.n_latents)
+        u = np.stack(inputs, axis=1).reshape(-1, self.n_inputs)
         return Probes(s, u, s @ self.A_s.T + u @ self.A_a.T)
 
     def _rewards(self, states: Array, actions: Any, one: bool) -> Any:

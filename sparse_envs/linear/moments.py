@@ -15,8 +15,8 @@ def state_moments(world: LinearWorld) -> tuple[Array, Array]:
         shock += world.noise_factor @ world.noise_factor.T
     mean = np.zeros(n)
     covariance = np.zeros((n, n)) if world.start_factor is None else world.start_factor @ world.start_factor.T
-    first, second, a_s, horizon = np.zeros(n), np.zeros((n, n)), world.A_s, np.array(float(world.horizon))
-    for _ in range(world.horizon):
+    first, second, a_s, horizon = np.zeros(n), np.zeros((n, n)), world.A_s, world.horizon
+    for _ in range(horizon):
         first += mean / horizon
         second += (covariance + mean[:, None] * mean) / horizon
         mean = a_s.dot(mean) + drift

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from sparse_harness import BudgetExhausted, Model, Transitions, evaluate
-from sparse_harness.suites import find_task
 from sparse_harness.transitions import COLUMNS
 from sparse_harness.trial import run_here
 
@@ -26,7 +25,7 @@ def step_in_every_way(problem, prefix):
 
 def test_the_steps_are_those_of_a_run_in_one_process_also_up_to_a_refusal(folder):
     [record] = evaluate(step_in_every_way, tasks=["linear-10"], worlds=1, settings={"prefix": "apart"})
-    scores = run_here(step_in_every_way, find_task("linear-10"), key="public", prefix="here").scores
+    scores = run_here(step_in_every_way, "linear-10", key="public", prefix="here").scores
     for part in ("first", "second", "history"):
         apart, here = Transitions.load(f"apart-{part}.npz"), Transitions.load(f"here-{part}.npz")
         for column in COLUMNS:

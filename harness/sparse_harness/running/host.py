@@ -29,7 +29,7 @@ def main() -> None:
     if mode == "spawn":
         threading.Thread(target=_follow, args=(harness,), daemon=True).start()
         _run(wire)
-    # `np.unique` and torch's optimisers import these on first use, which each fork would repeat.
+    # `Transitions` and torch's optimisers import these on first use, which each fork would repeat.
     for name in [*preload, "numpy.ma", *["torch._dynamo"] * ("torch" in preload)]:
         with suppress(Exception):  # The learner's own import will report it.
             importlib.import_module(name)

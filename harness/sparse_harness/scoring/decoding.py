@@ -9,6 +9,7 @@ from scipy import sparse
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.errors import InvalidModel
 from sparse_harness.model import Model
+from sparse_harness.scoring.columns import deviations
 
 N_SINGLES = 32
 DISAGREEMENT = 1e-3
@@ -69,4 +70,4 @@ def _deviations(features: Any) -> Array:
     if sparse.issparse(features):
         return np.sqrt(np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0.0))
     size = np.maximum(abs(features).max(axis=0), 1e-300)  # Squares of huge features would overflow.
-    return (features / size).std(axis=0) * size
+    return deviations(features / size) * size

@@ -49,13 +49,14 @@ class Alignment:
             raise ValueError(f"Latent {varies.argmin()} never varies, so nothing can be matched to it.")
         self.varies, self.feature_scale = _spread(features)
         f, s = features[:, self.varies] / self.feature_scale, latents / self.latent_scale
+        # `means` would round `f` differently, and `verify` knows a like machine by identical losses.
         f_mean, s_mean = f.mean(axis=0), means(s)
         f_centred, s_centred = f - f_mean, s - s_mean
         mixing = np.linalg.lstsq(s_centred, f_centred)[0].T
         self.origin: Array = f_mean - mixing @ s_mean
         self.features: Array = f - self.origin
         # From coefficients, not correlations: counters all grow, so they correlate with any mixture.
-        residuals = (f_centred.T - mixing @ s_centred.T).T
+        residuals = f_centred - s_centred @ mixing.T
         shares = mixing**2 / ((mixing**2).sum(axis=1) + mean_squares(residuals))[:, None]
         self.matched_features, self.matched_latents = _match(shares)
         self.shares: Array = shares[self.matched_features, self.matched_latents]

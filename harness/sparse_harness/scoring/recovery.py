@@ -101,12 +101,10 @@ def assess(
     probes = Probes(*(column.take(order, axis=0) for column in drawn))
     own, observations = model.dynamics, world.encode(probes.states)
     seen = [data.observations, data.next_observations] if own is None and world.A_s is not None else []
-    # Single rows are distinct held-out states, so that common ones, which are easy to know, are not favoured.
-    held_out = probes.states[: len(order) // 2 if callable(model.decoder) else 0]
-    distinct = rng.permutation(np.unique(held_out, axis=0, return_index=True)[1])
+    distinct = _distinct_held_out(probes.states, rng) if callable(model.decoder) else None
     features, *history = _decode(model, [observations, *seen], distinct, world, rng)
     alignment = Alignment(features, probes.states)
-    if callable(model.decoder):
+    if distinct is not None:
         refuse_memory(alignment.errors(alignment.features, probes.states)[distinct].sum(axis=1))
     result = Score(**asdict(alignment.summary()), fitted_by_harness=bool(seen))
     if world.A_s is None or world.A_a is None:
@@ -137,8 +135,13 @@ def assess(
     return result, {"true_model": truth, "learned_model": aligned, "observation_model": before}
 
 
+def _distinct_held_out(states: Array, rng: np.random.Generator) -> IntArray:
+    """Return one row for each held-out state, shuffled, so that common and easy ones are not favoured."""
+    return rng.permutation(np.unique(states[: len(states) // 2], axis=0, return_index=True)[1])
+
+
 def _decode(
-    model: Model, parts: list[Array], shuffled_rows: IntArray, world: World, rng: np.random.Generator
+    model: Model, parts: list[Array], shuffled_rows: IntArray | None, world: World, rng: np.random.Generator
 ) -> list[Array]:
     """Decode the probes and the history as one batch."""
     n_features, most = model.decode(parts[0][:1]).shape[1], world.n_latents + MAX_SPARE_FEATURES
