@@ -6,12 +6,15 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
 
 from sparse_harness import UsageError, evaluate, load_records
+from sparse_harness.running import system
+from sparse_harness.running.worker import Worker
 from sparse_harness.seeds import run_seeds
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -80,6 +83,25 @@ def test_after_a_signal(command, wait_until, resumes, how):
     wait_until(lambda: all(map(is_gone, family)))
     Path("hold").unlink()
     resumes()
+
+
+def test_a_run_that_is_broken_off_is_not_taken_for_a_crash(folder, monkeypatch, wait_until):
+    """A worker now and then reports the learner that it kills as it leaves. This stand-in always does."""
+    code = (
+        "import pathlib, pickle, sys; from sparse_harness.running.job import Result\n"
+        "sys.stdin.buffer.peek(); pathlib.Path('working').touch(); sys.stdin.buffer.read()\n"
+        "pickle.dump(Result(status='crashed'), sys.stdout.buffer); sys.stdout.flush()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    monkeypatch.setattr(
+        system, "start_python", lambda _: subprocess.Popen([sys.executable, "-c", code], **pipes)
+    )
+    worker = Worker()
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(worker.run, "a job")
+        wait_until(Path("working").exists)
+        worker.close()
+    assert isinstance(run.exception(), InterruptedError)
 
 
 @pytest.mark.parametrize("cut", [1, 300])

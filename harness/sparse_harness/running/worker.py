@@ -53,8 +53,10 @@ class Worker:
             process.stdin.flush()
             reply = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            if self._closed:
-                raise InterruptedError from None
+            reply = None
+        if self._closed:  # Closing kills the learner, and the worker may still report that as a crash.
+            raise InterruptedError
+        if reply is None:
             error = f"The process that held the world {system.describe_exit(_end(process))}."
             return Result(status="crashed", error=error, fields=machine_fields(), interrupted=True)
         if isinstance(reply, UsageError):
