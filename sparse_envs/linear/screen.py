@@ -7,7 +7,7 @@ import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.linear.dynamics import LinearWorld
-from sparse_envs.linear.moments import state_moments
+from sparse_envs.linear.moments import state_covariance
 from sparse_envs.linear.rivals import has_rival
 
 # A margin over 0.1, since the scorer estimates the canonical units from a sample.
@@ -21,7 +21,7 @@ MAX_FREEDOMS = 1000
 
 def canonical(world: LinearWorld) -> tuple[Array, Array, Array]:
     """Return `A_s`, `A_a` and the states' covariance, with every latent scaled to unit variance."""
-    covariance = state_moments(world)[1]
+    covariance = state_covariance(world)
     scale = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
     return world.A_s * scale / scale[:, None], world.A_a / scale[:, None], covariance / np.outer(scale, scale)
 

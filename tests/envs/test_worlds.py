@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.linalg import null_space
 
 from sparse_envs import ground_truth
-from sparse_envs.linear.moments import state_moments
+from sparse_envs.linear.moments import state_covariance, state_moments
 from sparse_envs.linear.screen import is_controllable, is_rigid
 
 seeds = st.integers(0, 2**63)
@@ -81,3 +83,11 @@ def test_the_exact_moments_match_simulation():
     mean, covariance = state_moments(drawn)
     np.testing.assert_allclose(mean, states.mean(axis=0), atol=0.02)
     np.testing.assert_allclose(covariance, np.cov(states.T), atol=0.02)
+
+
+@given(
+    seeds, st.sampled_from(["SparseBandit-v0", "SparseLinear-v0", "VectorIncrement-v0"]), st.integers(1, 300)
+)
+def test_the_covariance_by_doubling_is_the_one_summed_step_by_step(seed, env_id, horizon):
+    drawn = replace(world(env_id, world_seed=seed, n_latents=4), horizon=horizon)
+    np.testing.assert_allclose(state_covariance(drawn), state_moments(drawn)[1], atol=1e-9)
