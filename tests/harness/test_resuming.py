@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -74,8 +75,9 @@ def test_after_a_signal(command, wait_until, resumes, how):
     Path("hold").touch()
     family = psutil.Process(command.pid).children(recursive=True)
     for process in family[::-1] if how == "kill everything" else ():
-        if not is_gone(process):
-            os.kill(process.pid, signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+        time.sleep(0.02)  # A scheduler does not reach them all at once.
     os.killpg(command.pid, signal.SIGINT if how == "ctrl-c" else signal.SIGKILL)
     message = command.communicate()[1]
     if how == "ctrl-c":
@@ -83,6 +85,20 @@ def test_after_a_signal(command, wait_until, resumes, how):
     wait_until(lambda: all(map(is_gone, family)))
     Path("hold").unlink()
     resumes()
+
+
+@pytest.mark.parametrize(("n_kills", "status"), [(1, "ok"), (2, "crashed")])
+def test_a_run_that_a_signal_ends_gets_one_more_try(folder, n_kills, status):
+    Path("victim.py").write_text(
+        "import os, pathlib, signal; from sparse_harness import Model\n"
+        "def learn(problem):\n"
+        "    pathlib.Path(f'try-{os.getpid()}').touch()\n"
+        f"    if len(list(pathlib.Path().glob('try-*'))) <= {n_kills}:\n"
+        "        os.kill(os.getpid(), signal.SIGTERM)\n"
+        "    return Model([[1] * problem.n_obs])\n"
+    )
+    [record] = evaluate("victim.py:learn", tasks=["increment-5"], worlds=1)
+    assert record.status == status and len(list(Path().glob("try-*"))) == 2
 
 
 def test_a_run_that_is_broken_off_is_not_taken_for_a_crash(folder, monkeypatch, wait_until):

@@ -18,6 +18,8 @@ from sparse_harness.running.wire import take_standard_streams
 
 # On a cluster nobody tells a worker that the client has gone.
 _IDLE_S = 60
+# A scheduler ends a job's processes one by one. A second try that began at once would be caught too.
+_PAUSE_BEFORE_RETRY_S = 2
 
 
 class Worker:
@@ -26,23 +28,26 @@ class Worker:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        self._closed = False
+        self._closed = threading.Event()
 
     def run(self, job: Job) -> Result:
         """Do a job. One that a signal ended gets a second try, with the same seeds."""
         result = self._try(job)
-        return self._try(job) if result.interrupted else result
+        if not result.interrupted:
+            return result
+        self._closed.wait(_PAUSE_BEFORE_RETRY_S)
+        return self._try(job)
 
     def close(self) -> None:
         """End the process, and any run that it is in. Safe to call from another thread."""
         with self._lock:
-            self._closed = True
+            self._closed.set()
         if self._process is not None:
             _end(self._process)
 
     def _try(self, job: Job) -> Result:
         with self._lock:
-            if self._closed:
+            if self._closed.is_set():
                 raise InterruptedError
             if self._process is None or self._process.poll() is not None:
                 self._process = system.start_python(__name__)
@@ -54,7 +59,7 @@ class Worker:
             reply = pickle.load(process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             reply = None
-        if self._closed:  # Closing kills the learner, and the worker may still report that as a crash.
+        if self._closed.is_set():  # Closing kills the learner, which the worker may report as a crash.
             raise InterruptedError
         if reply is None:
             error = f"The process that held the world {system.describe_exit(_end(process))}."
