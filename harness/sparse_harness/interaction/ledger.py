@@ -1,6 +1,5 @@
 """The budget and the history, kept for every batch of a problem together."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -43,11 +42,6 @@ class Ledger:
     @property
     def remaining(self) -> int:
         return self.facts.budget - self.n_steps
-
-    @property
-    def row_bytes(self) -> int:
-        """The memory that one recorded step takes."""
-        return sum(column.itemsize * math.prod(column.shape[1:]) for column in self._columns.values())
 
     def open(self, n_copies: int) -> "MeteredBatch":
         """Return new copies of the world that draw on this budget."""

@@ -28,26 +28,33 @@ class Link:
 
     def play_default(self, n_steps: float, n_episodes: float) -> None:
         """Have the harness play uniformly by itself, which saves a message for each step."""
-        self.ask("play", n_steps=n_steps, n_episodes=n_episodes)
+        self._check_process()
+        with self._lock:
+            try:
+                self.ask("play", n_steps=n_steps, n_episodes=n_episodes)
+            except tuple(REFUSALS.values()):
+                self._copy_played()  # The steps up to the refusal are spent.
+                raise
+            self._copy_played()
+
+    def _copy_played(self) -> None:
+        more = True
+        while more:
+            _, fields, columns = self.ask("played")
+            self.ledger.record(len(columns[0]), **dict(zip(fields["names"], columns, strict=True)))
+            self.ledger.n_resets, more = fields["n_resets"], fields["more"]
 
     def _open(self, n_copies: int) -> "_RemoteBatch":
         dropped, self.dropped = self.dropped, []
         return _RemoteBatch(self, self.ask("open", n_copies=n_copies, dropped=dropped).fields["batch"])
 
     def ask(self, kind: str, *arrays: Any, **fields: Any) -> Message:
-        """Return the harness's reply, and record any steps that it plays before giving it."""
-        if os.getpid() != self._pid:
-            raise RuntimeError(
-                "Only the learner's own process can take steps. Collect first, then pass data on."
-            )
+        self._check_process()
         with self._lock:
             if self._wire is None:
                 raise RuntimeError("No step can be taken once the learner has returned.")
             self._wire.send(kind, arrays, **fields)
-            while (reply := self._wire.receive()).kind == "played":
-                _, played, columns = reply
-                self.ledger.record(len(columns[0]), **dict(zip(played["names"], columns, strict=True)))
-                self.ledger.n_resets = played["n_resets"]
+            reply = self._wire.receive()
         if reply.kind == "refused":
             raise REFUSALS[reply.fields["type"]](reply.fields["error"])
         return reply
@@ -55,6 +62,12 @@ class Link:
     def close(self) -> None:
         with self._lock:
             self._wire = None
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._pid:
+            raise RuntimeError(
+                "Only the learner's own process can take steps. Collect first, then pass data on."
+            )
 
     def __reduce__(self) -> Any:
         raise TypeError("A problem and its environments cannot be copied or pickled. Pass on collected data.")

@@ -34,7 +34,7 @@ class RemoteLearner:
         self.curves: dict[str, Array] = {}
         self.explored, self.steps = False, 0
         self._wire, self._watchdog, self._trial = wire, watchdog, trial
-        self._server = StepServer(wire, trial.source) if isinstance(trial.source, Ledger) else None
+        self._server = StepServer(wire, watchdog, trial.source) if isinstance(trial.source, Ledger) else None
 
     def learn(self, **request: Any) -> Model:
         """Run the learner, and return its model, whose decoder and policy call back into its process."""

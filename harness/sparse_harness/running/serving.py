@@ -8,7 +8,8 @@ from sparse_harness.interaction.ledger import Ledger
 from sparse_harness.interaction.play import default_policy, play
 from sparse_harness.running.link import REFUSALS
 from sparse_harness.running.system import PIPE_BYTES
-from sparse_harness.running.wire import Message, Wire
+from sparse_harness.running.watchdog import Watchdog
+from sparse_harness.running.wire import Broken, Message, Wire
 
 MAX_OPEN_BATCHES = 4096
 
@@ -16,13 +17,12 @@ MAX_OPEN_BATCHES = 4096
 class StepServer:
     """The other end of a `Link`."""
 
-    def __init__(self, wire: Wire, ledger: Ledger) -> None:
-        self._wire, self._ledger = wire, ledger
+    def __init__(self, wire: Wire, watchdog: Watchdog, ledger: Ledger) -> None:
+        self._wire, self._watchdog, self._ledger = wire, watchdog, ledger
         self._batches: dict[int, Batch] = {}
         self._numbers = itertools.count()
         self._policy = default_policy(ledger.facts)
-        self._n_sent = 0
-        self._piece = PIPE_BYTES * 9 // 10 // ledger.row_bytes + 1
+        self._unsent = range(0)
 
     def answer(self, message: Message) -> None:
         kind, fields, arrays = message
@@ -31,6 +31,8 @@ class StepServer:
                 self._wire.send("opened", batch=self._open(fields["n_copies"], fields["dropped"]))
             elif kind == "play":
                 self._play(fields["n_steps"], fields["n_episodes"])
+            elif kind == "played":
+                self._send_played()
             else:
                 batch, copies = self._batches[fields["batch"]], ALL if arrays[0] is None else arrays[0]
                 seen = batch.reset(copies) if kind == "reset" else batch.step(copies, arrays[1])
@@ -49,24 +51,23 @@ class StepServer:
         return number
 
     def _play(self, n_steps: float, n_episodes: float) -> None:
-        """Play uniformly, and send the steps on the way, in pieces that the pipe holds without waiting."""
-        self._n_sent = self._ledger.n_steps
+        first_step = self._ledger.n_steps
         try:
             play(self._ledger, self._act, n_steps, n_episodes)
-        finally:  # The steps up to a refusal are spent too.
-            self._send_whole_pieces()
-            self._send_rows(self._ledger.n_steps - self._n_sent)
+        finally:
+            self._unsent = range(first_step, self._ledger.n_steps)
         self._wire.send("done")
 
     def _act(self, observations: Array, masks: BoolArray) -> IntArray:
-        self._send_whole_pieces()  # Which also ends the play of a learner that has died.
+        if self._watchdog.breach is not None:  # The learner is dead, and its play may have far to go.
+            raise Broken
         return self._policy(observations, masks)
 
-    def _send_whole_pieces(self) -> None:
-        while self._ledger.n_steps - self._n_sent >= self._piece:
-            self._send_rows(self._piece)
-
-    def _send_rows(self, n_rows: int) -> None:
-        rows = self._ledger.rows(self._n_sent, n_rows)
-        self._wire.send("played", rows.values(), names=list(rows), n_resets=self._ledger.n_resets)
-        self._n_sent += n_rows
+    def _send_played(self) -> None:
+        row_bytes = sum(column.nbytes for column in self._ledger.rows(0, 1).values())
+        size = PIPE_BYTES * 9 // 10 // max(row_bytes, 1) + 1
+        piece, self._unsent = self._unsent[:size], self._unsent[size:]
+        rows = self._ledger.rows(piece.start, len(piece))
+        self._wire.send(
+            "rows", rows.values(), names=list(rows), n_resets=self._ledger.n_resets, more=bool(self._unsent)
+        )
