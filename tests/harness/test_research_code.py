@@ -53,6 +53,25 @@ def learn(problem):
     assert find_learner("lab/method.py:learn").source_hash != record.source_hash
 
 
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_learners_cyclic_garbage_is_collected(folder, monkeypatch, start):
+    monkeypatch.setenv("SPARSE_ENVS_START", start)
+    learner = """
+import weakref
+from sparse_harness import Model
+class Node:
+    def __init__(self):
+        self.loop = self
+def learn(problem):
+    nodes = [weakref.ref(Node()) for _ in range(50_000)]
+    assert nodes[0]() is None
+    return Model([[1] * problem.n_obs])
+"""
+    write(method=learner)
+    (record,) = evaluate("method.py:learn", **ONE_RUN)
+    assert record.status == "ok", record.error
+
+
 @pytest.mark.parametrize("named", ["pkg/method.py:learn", "pkg.method:learn", "random.py"])
 def test_packages_modules_and_unlucky_names(folder, named):
     body = "\nfrom sparse_harness import Model\nlearn = lambda problem: Model(unmix(problem.collect()))"

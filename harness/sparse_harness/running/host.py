@@ -4,7 +4,6 @@ Where forking is safe it loads the slow libraries once, and forks for each run. 
 turn, so after any run that does not end cleanly it goes too, in the same way, and the harness starts another.
 """
 
-import gc
 import importlib
 import os
 import signal
@@ -27,13 +26,14 @@ def main() -> None:
     wire, harness = Wire(*take_standard_streams()), psutil.Process(os.getppid())
     system.forbid_core_files()
     if mode == "spawn":
+        system.finish_imports()
         threading.Thread(target=_follow, args=(harness,), daemon=True).start()
         _run(wire)
     # `Transitions` and torch's optimisers import these on first use, which each fork would repeat.
     for name in [*preload, "numpy.ma", *["torch._dynamo"] * ("torch" in preload)]:
         with suppress(Exception):  # The learner's own import will report it.
             importlib.import_module(name)
-    gc.freeze()  # Or each fork's first collection would copy all these pages.
+    system.finish_imports()
     system.adopt_orphans()
     while (code := _fork(wire, harness)) == _CLEAN_EXIT:
         pass

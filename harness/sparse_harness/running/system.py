@@ -1,6 +1,7 @@
 """All that the runner does differently on Linux, macOS and Windows."""
 
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -30,15 +31,23 @@ def start_python(module: str, *arguments: str, stderr: int | None = None) -> sub
     """Run a module's `main` with pipes for its input and output, out of reach of the terminal's Ctrl-C.
 
     It gets one thread for linear algebra and a fixed hash seed, so that no score depends on `--jobs`.
+    Garbage collection, a tenth of the time that imports take, is off until `main` calls `finish_imports`.
     """
     variables = {"GLIBC_TUNABLES": _MALLOC, **os.environ, **dict.fromkeys(_THREAD_VARIABLES, "1")}
     variables |= {"PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:replace"}
     apart: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
         apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments]
+    code = f"import gc; gc.disable(); from {module} import main; main()"
+    command = [sys.executable, "-P", "-u", "-c", code, *arguments]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     return subprocess.Popen(command, env=variables, **pipes, **apart)
+
+
+def finish_imports() -> None:
+    """Collect garbage from now on, but not among what is loaded, whose pages each fork would then copy."""
+    gc.freeze()
+    gc.enable()
 
 
 def widen_pipe(pipe: IO[bytes]) -> None:
@@ -108,7 +117,9 @@ def end_descendants() -> None:
         for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
-        psutil.wait_procs(descendants, timeout=0.1)
+        with suppress(psutil.Error):
+            for process in descendants:  # Parents come first: an orphan can be reaped only once it is ours.
+                process.wait(0.1)
 
 
 def describe_exit(code: int) -> str:

@@ -82,6 +82,7 @@ def main() -> None:
     reader, writer = take_standard_streams()
     from sparse_harness.running.supervisor import Supervisor  # With SciPy, which the handle does not need.
 
+    system.finish_imports()
     supervisor, jobs = Supervisor(), queue.SimpleQueue[Job]()
     threading.Thread(target=_read_jobs, args=(reader, jobs), daemon=True).start()
     try:
