@@ -180,6 +180,28 @@ def test_nothing_in_the_learners_process_holds_the_world_its_seed_or_the_key(fol
     assert not {"LinearWorld", "Seeds", "Task", "Job"} & found["types"] and (64, 20) not in found["shapes"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_fork_inherits_neither_the_key_nor_the_workers_pipes(folder):
+    """The first host is a fork of the worker. The one that follows a crash must not be."""
+    write(
+        method=r"""
+import ctypes, os, re
+def learn(problem):
+    spans = re.findall(r"(?m)^(\w+)-(\w+) rw-p", open("/proc/self/maps").read())
+    memory = [(ctypes.c_char * (int(b, 16) - int(a, 16))).from_address(int(a, 16)) for a, b in spans]
+    words = (rb"a-publi[c]-word", rb"a-privat[e]-key")
+    found = [any(re.search(word, span) for span in memory) for word in words]
+    with open("found", "a") as file:
+        print(*found, len(os.listdir("/proc/self/fd")), file=file)
+    os._exit(3)
+# a-public-word
+"""
+    )
+    evaluate("method.py", tasks=["increment-5"], worlds=2, key="a-private-key")
+    forked, started_afresh = Path("found").read_text().splitlines()
+    assert forked == started_afresh and forked.startswith("True False")
+
+
 def test_the_learners_commit_is_recorded(folder):
     write(method=UNMIX + "from sparse_harness import Model\nlearn = lambda p: Model(unmix(p.collect()))\n")
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]

@@ -9,13 +9,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from sparse_harness import UsageError, evaluate, load_records
 from sparse_harness.running import system
-from sparse_harness.running.worker import Worker
+from sparse_harness.running.learners import find_learner
+from sparse_harness.running.worker_handle import Worker
 from sparse_harness.seeds import run_seeds
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -110,11 +112,11 @@ def test_a_run_that_is_broken_off_is_not_taken_for_a_crash(folder, monkeypatch, 
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     monkeypatch.setattr(
-        system, "start_python", lambda _: subprocess.Popen([sys.executable, "-c", code], **pipes)
+        system, "start_python", lambda *_: subprocess.Popen([sys.executable, "-c", code], **pipes)
     )
     worker = Worker()
     with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(worker.run, "a job")
+        run = pool.submit(worker.run, SimpleNamespace(learner=find_learner("raw")))
         wait_until(Path("working").exists)
         worker.close()
     assert isinstance(run.exception(), InterruptedError)

@@ -9,7 +9,7 @@ import sparse_envs
 from sparse_harness.errors import UsageError
 from sparse_harness.running.job import Job, Result
 from sparse_harness.running.loading import missing_extra
-from sparse_harness.running.worker import Worker
+from sparse_harness.running.worker_handle import Worker
 
 _CONNECT_S = 10
 _IN_FLIGHT = 1024

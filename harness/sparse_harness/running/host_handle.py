@@ -12,12 +12,16 @@ _GRACE_S = 2.0
 
 
 class Host:
-    """Starts a host whose output goes to the descriptor `output`. Once closed, it is of no more use."""
+    """Starts a host whose output goes to the descriptor `output`. Once closed, it is of no more use.
 
-    def __init__(self, preload: tuple[str, ...], output: int) -> None:
+    A process that holds no secret and has no thread yet may be forked, which saves loading NumPy again.
+    """
+
+    def __init__(self, preload: tuple[str, ...], output: int, *, may_fork_this_process: bool = False) -> None:
         self.preload, self.closed = preload, False
         arguments = ["fork", *preload] if system.can_fork() else ["spawn"]
-        self._process = system.start_python("sparse_harness.running.host", *arguments, stderr=output)
+        start = system.ForkedPython if may_fork_this_process and system.can_fork() else system.start_python
+        self._process = start("sparse_harness.running.host", *arguments, stderr=output)
         assert self._process.stdin is not None and self._process.stdout is not None
         system.widen_pipe(self._process.stdin)
         self.wire = Wire(self._process.stdout, self._process.stdin)
@@ -69,5 +73,7 @@ class Host:
             self.closed = True
             system.end_group(self._process.pid)
             system.end_descendants()
-            with suppress(OSError), self._process:
-                pass  # Leaving the block closes its pipes.
+            for pipe in (self.wire.reader, self.wire.writer):
+                with suppress(OSError):
+                    pipe.close()
+            self._process.wait()

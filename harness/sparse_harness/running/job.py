@@ -1,19 +1,21 @@
 """One run as it is handed to a worker, and as it comes back."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sparse_harness.records import RunId, Status
 from sparse_harness.running.learners import Learner
-from sparse_harness.tasks import Task
+
+if TYPE_CHECKING:  # These load pydantic, which would swell a host that is forked from its worker.
+    from sparse_harness.records import RunId, Status
+    from sparse_harness.tasks import Task
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """`task` carries the limits that apply, and `folder` is the learner's working directory."""
 
-    run: RunId
-    task: Task
+    run: "RunId"
+    task: "Task"
     learner: Learner
     settings: dict[str, Any]
     key: str
@@ -31,7 +33,7 @@ class Result:
         interrupted: a signal from outside ended the run, which may say nothing about the learner.
     """
 
-    status: Status
+    status: "Status"
     error: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     output: bytes = b""

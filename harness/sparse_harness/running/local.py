@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from sparse_harness.running.job import Job, Result
-from sparse_harness.running.worker import Worker
+from sparse_harness.running.worker_handle import Worker
 
 
 def run_locally(jobs: Iterator[Job], keep: Callable[[Job, Result], None], n_workers: int) -> None:

@@ -11,8 +11,8 @@ KEPT_BYTES = 256 * 1024
 class Output:
     """A pipe that is always being read. Of a flood it keeps the first and the last `KEPT_BYTES`."""
 
-    def __init__(self) -> None:
-        self._reader, self.descriptor = os.pipe()
+    def __init__(self, reader: int, writer: int) -> None:
+        self._reader, self.descriptor = reader, writer
         self._marker = secrets.token_bytes(16)
         self._taken: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._drain, daemon=True).start()

@@ -12,7 +12,6 @@ import psutil
 from sparse_envs.arrays import Array
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.interaction.ledger import Ledger
-from sparse_harness.running import system
 from sparse_harness.running.host_handle import Host
 from sparse_harness.running.job import Job, Result
 from sparse_harness.running.learners import ORACLE, Learner, reachable
@@ -27,10 +26,8 @@ from sparse_harness.trial import Outcome, Trial, open_trial
 class Supervisor:
     """Owns every process below this one, so it needs a process to itself."""
 
-    def __init__(self) -> None:
-        system.adopt_orphans()
-        self._output = Output()
-        self._host: Host | None = None
+    def __init__(self, first_host: Host, output: Output) -> None:
+        self._host, self._output = first_host, output
 
     def run(self, job: Job) -> Result:
         """Do a run. Only a `UsageError`, which no run of this command could escape, is raised."""
@@ -67,9 +64,9 @@ class Supervisor:
         return replace(result, fields=outcome.scores | measured, output=output, arrays=arrays)
 
     def _host_for(self, learner: Learner) -> Host:
-        if self._host is not None and self._host.preload != learner.preload:
+        if self._host.preload != learner.preload:
             self._host.close()
-        if self._host is None or self._host.closed:
+        if self._host.closed:
             self._host = Host(learner.preload, self._output.descriptor)
         return self._host
 

@@ -8,7 +8,9 @@ import re
 import signal
 import subprocess
 import sys
+import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,6 +44,38 @@ def start_python(module: str, *arguments: str, stderr: int | None = None) -> sub
     command = [sys.executable, "-P", "-u", "-c", code, *arguments]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     return subprocess.Popen(command, env=variables, **pipes, **apart)
+
+
+class ForkedPython:
+    """Does what `start_python` does, by forking a process that it started. The fork sees all that is here."""
+
+    def __init__(self, module: str, *arguments: str, stderr: int) -> None:
+        main = import_module(module).main
+        (its_input, our_output), (our_input, its_output) = os.pipe(), os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.setsid()
+                for standard, descriptor in enumerate((its_input, its_output, stderr)):
+                    os.dup2(descriptor, standard)
+                os.closerange(3, its_output + 1)  # The last to be opened has the highest number.
+                sys.argv[1:] = arguments
+                main()
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        os.close(its_input)
+        os.close(its_output)
+        self.stdin, self.stdout = os.fdopen(our_output, "wb"), os.fdopen(our_input, "rb")
+        self._process = psutil.Process(self.pid)
+
+    def wait(self, timeout: float | None = None) -> int:
+        """As `Popen.wait`, which also gives 0 for a process that was reaped elsewhere."""
+        try:
+            return int(self._process.wait(timeout) or 0)
+        except psutil.TimeoutExpired as error:
+            raise subprocess.TimeoutExpired("fork", error.seconds) from None
 
 
 def finish_imports() -> None:
