@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 
 from sparse_envs import ground_truth
 from sparse_harness import InvalidModel, Model, Problem, fit_dynamics, score, score_features
@@ -210,6 +211,18 @@ def test_feature_scores_by_hand():
     )
     with pytest.raises(ValueError, match="differ in length"):
         score_features(features[:50], latents)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 12), st.integers(1, 12), st.booleans())
+def test_the_matching_is_as_good_as_scipys(seed, n_features, n_latents, with_ties):
+    rng = np.random.default_rng(seed)
+    latents = rng.normal(size=(200, n_latents))
+    features = latents @ rng.normal(size=(n_latents, n_features)) + rng.normal(size=(200, n_features))
+    if with_ties:
+        features = features[:, rng.integers(n_features, size=n_features)]
+    correlations = abs(np.corrcoef(features.T, latents.T))[:n_features, n_features:]
+    best = correlations[linear_sum_assignment(correlations, maximize=True)].sum()
+    assert score_features(features, latents).mcc == pytest.approx(best / n_latents, abs=1e-12)
 
 
 def eliminate_by_refitting(x, y, floor):

@@ -4,7 +4,6 @@ import pickle
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.interaction.ledger import Ledger
@@ -76,6 +75,8 @@ class RemoteLearner:
         answer = self._ask("decode", observations)
         if "shape" not in answer.fields:
             return answer.arrays[0]
+        from scipy import sparse  # Slow to load, and few learners need it.
+
         features = sparse.csr_array(tuple(answer.arrays), shape=tuple(answer.fields["shape"]))
         features.check_format(full_check=True)
         return features

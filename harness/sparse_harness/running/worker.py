@@ -28,7 +28,7 @@ def main() -> None:
     # This must come before any job is read: a fork of this process would then hold the key.
     host = Host(tuple(sys.argv[1:]), pipe_in, may_fork_this_process=True)
     reader, writer = take_standard_streams()
-    from sparse_harness.running.supervisor import Supervisor  # With SciPy, which would swell the host.
+    from sparse_harness.running.supervisor import Supervisor  # With pydantic, which would swell the host.
 
     system.finish_imports()
     supervisor, jobs = Supervisor(host, Output(pipe_out, pipe_in)), queue.SimpleQueue[Job]()

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.errors import InvalidModel
@@ -63,11 +62,11 @@ def refuse_memory(errors: Array) -> None:
 
 def dense(features: Any) -> Array:
     """Return the output of `Model.decode` as an array."""
-    return features.toarray() if sparse.issparse(features) else features
+    return features if isinstance(features, np.ndarray) else features.toarray()
 
 
 def _deviations(features: Any) -> Array:
-    if sparse.issparse(features):
+    if not isinstance(features, np.ndarray):
         return np.sqrt(np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0.0))
     size = np.maximum(abs(features).max(axis=0), 1e-300)  # Squares of huge features would overflow.
     return deviations(features / size) * size

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+from lap import lapjv
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.numeric import finite_array, same_length
@@ -114,4 +114,8 @@ def _spread(columns: Array) -> tuple[BoolArray, Array]:
 
 
 def _match(weights: Array) -> tuple[IntArray, IntArray]:
-    return linear_sum_assignment(weights, maximize=True)
+    """Return the rows, in order, and the columns of the heaviest one-to-one matching."""
+    # SciPy's solver would do, but loading it would double the time that each worker takes to start.
+    columns = lapjv(-np.asarray_chkfinite(weights), extend_cost=True)[1].astype(np.int64)
+    rows = np.flatnonzero(columns >= 0)
+    return rows, columns[rows]
