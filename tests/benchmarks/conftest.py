@@ -7,9 +7,9 @@ RATIOS = []
 
 @pytest.fixture
 def ratio(benchmark, request):
-    """Return how many times as fast `subject` is as `peer`. They take turns; each keeps its best round."""
+    """Return how many times as fast `subject` is as `peer`. They take turns; `pool` combines the rounds."""
 
-    def measure(subject, peer, rounds=7):
+    def measure(subject, peer, rounds=7, pool=min):
         peer_times = []
 
         def time_peer():
@@ -20,7 +20,7 @@ def ratio(benchmark, request):
         benchmark.pedantic(subject, setup=time_peer, rounds=rounds)
         if benchmark.disabled:
             pytest.skip("benchmarks are disabled")
-        own, other = benchmark.stats.stats.min, min(peer_times)
+        own, other = pool(benchmark.stats.stats.data), pool(peer_times)
         benchmark.extra_info.update(peer_s=other, ratio=other / own)
         RATIOS.append(f"{other / own:8.2f} x  ({own:.4g} s against {other:.4g} s)  {request.node.name}")
         return other / own

@@ -3,7 +3,6 @@ import os
 import runpy
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -53,28 +52,19 @@ def test_the_runner_against_the_same_runs_in_one_process(ratio, benchmark, folde
     assert cost_s < 0.1
 
 
+def with_jobs(jobs):
+    return lambda: evaluate(f"{EXAMPLE}:learn", worlds=40, jobs=jobs)
+
+
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 def test_two_jobs_against_one(ratio):
-    def run(jobs):
-        return lambda: evaluate(f"{EXAMPLE}:learn", worlds=40, jobs=jobs)
-
-    assert ratio(run(2), run(1), rounds=2) >= 1.7
+    assert ratio(with_jobs(2), with_jobs(1), rounds=2) >= 1.7
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
-def test_two_jobs_against_one_in_total_over_many_rounds(benchmark):
-    """On a shared machine the best of two rounds scatters by more than the margin. Totals do not."""
-    times = {1: [], 2: []}
-
-    def run(jobs):
-        start = time.perf_counter()
-        evaluate(f"{EXAMPLE}:learn", worlds=40, jobs=jobs)
-        times[jobs].append(time.perf_counter() - start)
-
-    benchmark.pedantic(run, args=[2], setup=lambda: run(1), rounds=30)
-    gain = sum(times[1]) / sum(times[2])
-    print(f"\nTwo jobs are {gain:.2f} times as fast as one, over {len(times[2])} rounds")
-    assert gain >= 1.7
+def test_two_jobs_against_one_in_total_over_many_rounds(ratio):
+    """On a shared machine the best of two rounds scatters by more than the margin. Totals scatter less."""
+    assert ratio(with_jobs(2), with_jobs(1), rounds=30, pool=sum) >= 1.7
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")

@@ -61,7 +61,7 @@ def refuse_memory(errors: Array) -> None:
 
 
 def dense(features: Any) -> Array:
-    """Return the output of `Model.decode` as an array."""
+    """Return an array or a sparse matrix, such as `Model.decode` gives, as an array."""
     return features if isinstance(features, np.ndarray) else features.toarray()
 
 

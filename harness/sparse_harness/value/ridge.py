@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dtpqrt
 from scipy.sparse.linalg import lsqr
 
 from sparse_envs.arrays import Array
+from sparse_harness.scoring.decoding import dense
 
 # An `(n_samples, n_features)` array, dense or CSR.
 Features = Any
@@ -30,7 +31,7 @@ def choose_ridge(features: Features, targets: Array, held_features: Features, he
 
 
 def _direct_fits(features: Features, targets: Array, ridges: Array) -> Iterator[Array]:
-    gram, moments = _dense(features.T @ features), features.T @ targets
+    gram, moments = dense(features.T @ features), features.T @ targets
     for ridge in ridges:
         yield linalg.cho_solve((_shifted_factor(gram, ridge), True), moments, check_finite=False)
 
@@ -62,7 +63,7 @@ def _primal_path(features: Features, targets: Array, ridge: float, stride: int) 
     path = []
     for start in range(0, len(targets), stride):
         rows = slice(start, start + stride)
-        block = np.column_stack([_dense(features[rows]), targets[rows]])
+        block = np.column_stack([dense(features[rows]), targets[rows]])
         triangle = dtpqrt(0, min(width, 16), triangle, block, overwrite_a=True)[0]
         # The triangle is [R, z; 0, r], so this solution is proportional to [R^-1 z, -1]; R is never copied.
         solution = linalg.solve_triangular(triangle, last, check_finite=False)
@@ -72,7 +73,7 @@ def _primal_path(features: Features, targets: Array, ridge: float, stride: int) 
 
 def _dual_path(features: Features, targets: Array, ridge: float, stride: int) -> Array:
     """Use that the Cholesky factor of a kernel's leading block is the leading block of its factor."""
-    factor = _shifted_factor(_dense(features @ features.T), ridge)
+    factor = _shifted_factor(dense(features @ features.T), ridge)
     whitened = linalg.solve_triangular(factor, targets, lower=True, check_finite=False)
     seen = np.arange(len(targets))[:, None] < np.arange(stride, len(targets) + 1, stride)
     duals = linalg.solve_triangular(
@@ -86,7 +87,3 @@ def _shifted_factor(gram: Array, ridge: float) -> Array:
     shifted.flat[:: len(gram) + 1] += ridge
     # The transpose is the same matrix, in the memory order that LAPACK overwrites without a copy.
     return linalg.cholesky(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-
-
-def _dense(matrix: Features) -> Array:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -9,6 +9,7 @@ from scipy import sparse
 from sparse_envs.arrays import Array
 from sparse_envs.control import Domain
 from sparse_harness.errors import InvalidModel
+from sparse_harness.scoring.decoding import dense
 from sparse_harness.value.ridge import Features, choose_ridge, ridge_path
 from sparse_harness.value.truth import Truth
 
@@ -101,7 +102,7 @@ def _picture_arrays(features: Features, predictions: Array, truth: Truth) -> dic
     active = features[:, :N_PICTURED_FEATURES] != 0
     # The test states are in random order, so the first ones are a fair sample.
     return {
-        "active": active.toarray() if sparse.issparse(active) else active,
+        "active": dense(active),
         "values": truth.values[:N_PICTURED_STATES].astype(np.float32),
         "predictions": predictions[:N_PICTURED_STATES].clip(-1e30, 1e30).astype(np.float32),
     }
