@@ -17,10 +17,10 @@ from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.system import MIN_ENTRY, System, unit_rows
 from sparse_envs.linear import rivals
 from sparse_harness import Model
-from sparse_harness.scoring.trial import task_world
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
-from sparse_harness.trial import open_trial
+from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.trial import open_trial
 
 TASKS = "bandit-10", "linear-10", "linear-20", "bandit-dense-10", "linear-dense-10", "linear-few-actions-10"
 

@@ -21,9 +21,9 @@ from sparse_baselines.tile_coding import PAPER_SETTINGS
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Record, evaluate
 from sparse_harness.reporting.intervals import resample
-from sparse_harness.reporting.value_pictures import draw_pattern
-from sparse_harness.value.scorer import CURVE_STRIDE
-from sparse_harness.value.trial import on_policy_transitions
+from sparse_harness.tracks.value.pictures import draw_pattern
+from sparse_harness.tracks.value.scorer import CURVE_STRIDE
+from sparse_harness.tracks.value.trial import on_policy_transitions
 
 Variants = dict[str, tuple[str, dict[str, Any]]]
 Runs = dict[tuple[str, str], list[Record]]

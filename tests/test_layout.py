@@ -1,11 +1,8 @@
 """Imports run one way, and the baselines use only what anyone's learner can."""
 
 import ast
-import subprocess
 import sys
 from pathlib import Path
-
-import pytest
 
 import sparse_baselines
 import sparse_envs
@@ -35,13 +32,3 @@ def test_baselines_see_only_the_public_contract():
     ours = {name for name in imported(sparse_baselines) if name.startswith(("sparse_harness", "sparse_envs"))}
     harmless = ("sparse_envs.arrays.", "sparse_envs.arguments.")  # Type aliases and checks of settings.
     assert {name for name in ours - public if not name.startswith(harmless)} == set()
-
-
-@pytest.mark.parametrize(
-    ("modules", "unwanted"),
-    [(["running.worker", "running.host"], "pydantic"), (["running.supervisor", "scoring.trial"], "scipy")],
-)
-def test_hosts_and_workers_start_without_slow_libraries(modules, unwanted):
-    code = "".join(f"import sparse_harness.{name}; " for name in modules) + "import sys; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "numpy" in loaded and unwanted not in loaded

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparse_harness.contract.model import Dynamics, Model
+    from sparse_harness.contract.problem import Problem
+    from sparse_harness.contract.transitions import Transitions
     from sparse_harness.errors import BudgetExhausted, InvalidModel, Unsupported, UsageError
-    from sparse_harness.model import Dynamics, Model
-    from sparse_harness.problem import Problem
     from sparse_harness.records import Record, load_records
-    from sparse_harness.reporting.graph import draw_graph
     from sparse_harness.running.evaluate import evaluate
-    from sparse_harness.scoring.dynamics import fit_dynamics
-    from sparse_harness.scoring.features import FeatureScore, score_features
-    from sparse_harness.scoring.recovery import Score, score
-    from sparse_harness.transitions import Transitions
+    from sparse_harness.tracks.recovery.features import FeatureScore, score_features
+    from sparse_harness.tracks.recovery.fit import fit_dynamics
+    from sparse_harness.tracks.recovery.graph import draw_graph
+    from sparse_harness.tracks.recovery.judge import Score, score
 
 __all__ = [
     "BudgetExhausted",
@@ -38,15 +38,15 @@ __all__ = [
 # Loaded on first use, so that neither `--help` nor a learner's process waits for SciPy and matplotlib.
 _HOMES = {
     "errors": ("BudgetExhausted", "InvalidModel", "Unsupported", "UsageError"),
-    "model": ("Dynamics", "Model"),
-    "problem": ("Problem",),
+    "contract.model": ("Dynamics", "Model"),
+    "contract.problem": ("Problem",),
     "records": ("Record", "load_records"),
-    "reporting.graph": ("draw_graph",),
+    "tracks.recovery.graph": ("draw_graph",),
     "running.evaluate": ("evaluate",),
-    "scoring.dynamics": ("fit_dynamics",),
-    "scoring.features": ("FeatureScore", "score_features"),
-    "scoring.recovery": ("Score", "score"),
-    "transitions": ("Transitions",),
+    "tracks.recovery.fit": ("fit_dynamics",),
+    "tracks.recovery.features": ("FeatureScore", "score_features"),
+    "tracks.recovery.judge": ("Score", "score"),
+    "contract.transitions": ("Transitions",),
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 from sparse_baselines.basis_search import learn
 from sparse_harness import Problem, Transitions, Unsupported, UsageError, score_features
 from sparse_harness.tasks import Task
-from sparse_harness.trial import run_here
+from sparse_harness.tracks.trial import run_here
 
 
 def reason(env, hide=False, **settings):

@@ -11,7 +11,7 @@ from sparse_baselines.scope.optimiser import descent, random_start
 from sparse_baselines.state_features import RadialBasis
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem
-from sparse_harness.value.trial import on_policy_transitions
+from sparse_harness.tracks.value.trial import on_policy_transitions
 
 N_ATOMS = 100
 # scikit-learn's atoms have norm 1 and its loss is halved. SCoPE's atoms settle near norm 4.2 here.

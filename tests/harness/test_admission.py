@@ -7,11 +7,11 @@ import pytest
 
 from sparse_baselines import controls
 from sparse_harness import Model, Problem, load_records
-from sparse_harness.scoring.recovery import assess
-from sparse_harness.scoring.rollouts import covering_data
-from sparse_harness.scoring.trial import oracle_model, task_world
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.suites import shipped_suites
+from sparse_harness.tracks.recovery.judge import assess
+from sparse_harness.tracks.recovery.rollouts import covering_data
+from sparse_harness.tracks.recovery.trial import oracle_model, task_world
 
 LEADERBOARDS = Path(__file__).parents[2] / "leaderboards"
 CONTROLS = (controls.raw, controls.random_rotation, controls.pca, controls.step_counter, controls.no_change)

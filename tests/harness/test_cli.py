@@ -8,7 +8,7 @@ import pytest
 from sparse_harness import load_records
 from sparse_harness.cli import main
 from sparse_harness.cli.options import parse_settings
-from sparse_harness.running.learners import listed_learners
+from sparse_harness.running.learners.finding import listed_learners
 from sparse_harness.suites import shipped_tasks
 
 EXAMPLE = f"{Path(__file__).parents[2] / 'examples' / 'least_squares.py'}:learn"

@@ -8,9 +8,9 @@ import pytest
 
 from sparse_harness import UsageError, evaluate
 from sparse_harness.records import RunId
-from sparse_harness.running.job import Job
-from sparse_harness.running.learners import find_learner
-from sparse_harness.running.worker_handle import Worker
+from sparse_harness.running.dispatch.worker_handle import Worker
+from sparse_harness.running.learners.finding import find_learner
+from sparse_harness.running.planning.job import Job
 from sparse_harness.suites import find_task
 
 distributed = pytest.importorskip("distributed")

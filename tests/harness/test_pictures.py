@@ -7,8 +7,8 @@ from matplotlib.image import imread
 
 from sparse_baselines import action_inverse
 from sparse_harness import Model, Transitions, UsageError, draw_graph, evaluate
-from sparse_harness.reporting.pictures import draw_recovery_run
-from sparse_harness.trial import run_here
+from sparse_harness.tracks.recovery.pictures import draw_recovery_run
+from sparse_harness.tracks.trial import run_here
 
 
 def edges(axes):

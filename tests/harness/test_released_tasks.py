@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparse_harness.scoring.trial import task_world
 from sparse_harness.seeds import PUBLIC_KEY, Seeds, run_seeds
 from sparse_harness.suites import shipped_suites, shipped_tasks
+from sparse_harness.tracks.recovery.trial import task_world
 
 PINS = Path(__file__).parents[1] / "fixtures" / "released_tasks.json"
 

@@ -8,8 +8,8 @@ import pytest
 
 from sparse_harness import UsageError, evaluate, load_records
 from sparse_harness.records import run_file
-from sparse_harness.running.learners import find_learner
-from sparse_harness.running.provenance import public_settings
+from sparse_harness.running.learners.finding import find_learner
+from sparse_harness.running.planning.provenance import public_settings
 from sparse_harness.seeds import run_seeds
 
 ONE_RUN = {"tasks": ["increment-5"], "worlds": 1}

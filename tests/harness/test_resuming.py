@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 from sparse_harness import UsageError, evaluate, load_records
-from sparse_harness.running import system
-from sparse_harness.running.learners import find_learner
-from sparse_harness.running.worker_handle import Worker
+from sparse_harness.running.dispatch.worker_handle import Worker
+from sparse_harness.running.learners.finding import find_learner
+from sparse_harness.running.processes import system
 from sparse_harness.seeds import run_seeds
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and limits")
@@ -106,7 +106,7 @@ def test_a_run_that_a_signal_ends_gets_one_more_try(folder, n_kills, status):
 def test_a_run_that_is_broken_off_is_not_taken_for_a_crash(folder, monkeypatch, wait_until):
     """A worker now and then reports the learner that it kills as it leaves. This stand-in always does."""
     code = (
-        "import pathlib, pickle, sys; from sparse_harness.running.job import Result\n"
+        "import pathlib, pickle, sys; from sparse_harness.running.planning.job import Result\n"
         "sys.stdin.buffer.peek(); pathlib.Path('working').touch(); sys.stdin.buffer.read()\n"
         "pickle.dump(Result(status='crashed'), sys.stdout.buffer); sys.stdout.flush()"
     )

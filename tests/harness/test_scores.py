@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 from sparse_envs import ground_truth
 from sparse_harness import InvalidModel, Model, Problem, fit_dynamics, score, score_features
-from sparse_harness.scoring.decoding import refuse_memory
+from sparse_harness.tracks.decoding import refuse_memory
 
 INCREMENT, LINEAR = gym.make("VectorIncrement-v0"), gym.make("SparseLinear-v0", n_obs=7)
 LINEAR_DATA = Problem.from_env(LINEAR, 5000).collect()

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from sparse_harness import BudgetExhausted, Model, Transitions, evaluate
-from sparse_harness.transitions import COLUMNS
-from sparse_harness.trial import run_here
+from sparse_harness.contract.transitions import COLUMNS
+from sparse_harness.tracks.trial import run_here
 
 
 def step_in_every_way(problem, prefix):

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sparse_harness import UsageError
-from sparse_harness.scoring.trial import task_world
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import MAX_FILE_BYTES, find_task, load_suite
+from sparse_harness.tracks.recovery.trial import task_world
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "suite_v1.toml"
 TASK = '[[tasks]]\nname = "t"\nenv = "SparseLinear-v0"\n'

@@ -5,9 +5,9 @@ from sklearn.linear_model import Ridge
 
 from sparse_envs.control import DOMAINS
 from sparse_harness.errors import InvalidModel
-from sparse_harness.value import ridge
-from sparse_harness.value.scorer import fresh_samples, score_features, value_errors
-from sparse_harness.value.truth import Truth, estimate_truth, load_truth
+from sparse_harness.tracks.value import ridge
+from sparse_harness.tracks.value.scorer import fresh_samples, score_features, value_errors
+from sparse_harness.tracks.value.truth import Truth, estimate_truth, load_truth
 
 
 @pytest.fixture(scope="module")

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from sparse_harness import Model, Record, Unsupported
+from sparse_harness.contract.transitions import COLUMNS
 from sparse_harness.errors import InvalidModel, UsageError
-from sparse_harness.reporting.value_pictures import draw_value_run
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
-from sparse_harness.transitions import COLUMNS
-from sparse_harness.trial import run_here
-from sparse_harness.value import trial as value
-from sparse_harness.value.scorer import fresh_samples
-from sparse_harness.value.truth import load_truth
+from sparse_harness.tracks.trial import run_here
+from sparse_harness.tracks.value import trial as value
+from sparse_harness.tracks.value.pictures import draw_value_run
+from sparse_harness.tracks.value.scorer import fresh_samples
+from sparse_harness.tracks.value.truth import load_truth
 
 TASKS = ["mountain-car", "puddle-world", "acrobot"]
 

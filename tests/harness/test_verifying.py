@@ -11,9 +11,9 @@ from sparse_harness import UsageError, evaluate
 from sparse_harness.leaderboard.agreement import differences, shortfalls
 from sparse_harness.leaderboard.entries import load_entry
 from sparse_harness.reporting.results import gather
-from sparse_harness.scoring.trial import task_world
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
+from sparse_harness.tracks.recovery.trial import task_world
 
 # Each does increment-5 alone: the least that the fresh key has to go on.
 LEARNER = """

@@ -26,10 +26,10 @@ def check(
 
     It runs in this process, without limits or records, so debuggers work.
     """
-    from sparse_harness.running.learners import ORACLE, find_learner
-    from sparse_harness.running.loading import load, own_traceback
-    from sparse_harness.running.plan import choose_tasks
-    from sparse_harness.trial import run_here
+    from sparse_harness.running.learners.finding import ORACLE, find_learner
+    from sparse_harness.running.learners.loading import load, own_traceback
+    from sparse_harness.running.planning.plan import choose_tasks
+    from sparse_harness.tracks.trial import run_here
 
     found, values = find_learner(learner), parse_settings(settings)
     if found.entry_point == ORACLE:

@@ -10,7 +10,7 @@ def list_all() -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from sparse_harness.running.learners import listed_learners
+    from sparse_harness.running.learners.finding import listed_learners
     from sparse_harness.suites import shipped_suites, shipped_tasks
 
     suites = Table("suite", "track", "worlds", "tasks", box=None, pad_edge=False)
@@ -32,7 +32,7 @@ def list_all() -> None:
 
 def _summary(name: str) -> str:
     """Return the first line of a learner's docstring, read from its source so that torch need not load."""
-    from sparse_harness.running.learners import ORACLE, find_learner
+    from sparse_harness.running.learners.finding import ORACLE, find_learner
 
     if name == ORACLE:
         return "Reads the world, to show that a task can be solved. Never ranked."

@@ -17,7 +17,7 @@ from sparse_harness.cli.options import (
 from sparse_harness.seeds import PUBLIC_KEY
 
 if TYPE_CHECKING:
-    from sparse_harness.running.plan import Plan
+    from sparse_harness.running.planning.plan import Plan
 
 
 class Rerun(StrEnum):
@@ -48,7 +48,7 @@ def run(
     """
     from sparse_harness.cli.progress import RunProgress
     from sparse_harness.running.evaluate import carry_out
-    from sparse_harness.running.plan import make_plan
+    from sparse_harness.running.planning.plan import make_plan
 
     plan = make_plan(
         learner,

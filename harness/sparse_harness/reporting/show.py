@@ -8,8 +8,8 @@ import numpy as np
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record, load_records, run_file
-from sparse_harness.reporting.pictures import draw_recovery_run
-from sparse_harness.reporting.value_pictures import draw_value_run
+from sparse_harness.tracks.recovery.pictures import draw_recovery_run
+from sparse_harness.tracks.value.pictures import draw_value_run
 
 SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 

@@ -9,13 +9,13 @@ from typing import Any, Literal
 from sparse_envs.arguments import check_choice, check_count
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record, load_records
-from sparse_harness.running.cluster import run_on_cluster
-from sparse_harness.running.job import Job, Result
-from sparse_harness.running.local import run_locally
-from sparse_harness.running.plan import Plan, make_plan
+from sparse_harness.running.dispatch.cluster import run_on_cluster
+from sparse_harness.running.dispatch.local import run_locally
+from sparse_harness.running.planning.job import Job, Result
+from sparse_harness.running.planning.plan import Plan, make_plan
 from sparse_harness.running.store import open_store
-from sparse_harness.scoring.trial import task_world
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
+from sparse_harness.tracks.recovery.trial import task_world
 
 MAX_JOBS = 1024
 

@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record, RunId, parse_records, run_file, runs_folder
-from sparse_harness.running.job import Result
-from sparse_harness.running.plan import Plan
-from sparse_harness.running.provenance import public_settings
+from sparse_harness.running.planning.job import Result
+from sparse_harness.running.planning.plan import Plan
+from sparse_harness.running.planning.provenance import public_settings
 from sparse_harness.seeds import digest
 
 

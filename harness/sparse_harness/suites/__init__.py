@@ -83,11 +83,11 @@ def _try_out(task: Task) -> None:
     """Build one world of a user's task, so that a wrong setting is found while its file can be named."""
     # Imported here because the tracks import this module, and shipped suites need neither.
     if task.track == "value":
-        from sparse_harness.value.trial import task_domain
+        from sparse_harness.tracks.value.trial import task_domain
 
         task_domain(task)
         return
-    from sparse_harness.scoring.trial import task_world
+    from sparse_harness.tracks.recovery.trial import task_world
 
     if "max_episode_steps" in task.settings:  # gym.make would take it, and no run would obey it.
         raise UsageError(f"The task {task.name!r} sets max_episode_steps. Use horizon instead.")

@@ -1,0 +1,1 @@
+"""What a learner is given and returns, and what stands behind that: the budget and the history."""

@@ -1,0 +1,135 @@
+"""The budget and the history, kept for every batch of a problem together."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from sparse_envs.arguments import check_count
+from sparse_envs.arrays import IntArray
+from sparse_envs.batch import Batch, Copies, Start, Step, check_actions
+from sparse_harness.contract.facts import Facts
+from sparse_harness.contract.transitions import Transitions
+from sparse_harness.errors import BudgetExhausted
+
+MAX_COPIES = 4096
+
+
+class Ledger:
+    """Counts and records all the steps taken in the batches that it opens.
+
+    In a run there are two: the learner's, and the harness's own, which alone is trusted.
+    """
+
+    def __init__(self, facts: Facts, open_batch: Callable[[int], Batch]) -> None:
+        self.facts = facts
+        self.n_steps = 0
+        self.n_resets = 0
+        self._open_batch = open_batch
+        self._columns: dict[str, Any] = {
+            "observations": np.empty((0, facts.n_obs)),
+            "inputs": np.empty((0, facts.n_inputs)),
+            "next_observations": np.empty((0, facts.n_obs)),
+            "actions": np.empty(0, np.int64) if facts.box is None else np.empty((0, facts.n_inputs)),
+            "action_masks": np.empty((0, facts.n_actions), bool),
+            "rewards": np.empty(0),
+            "terminated": np.empty(0, bool),
+            "truncated": np.empty(0, bool),
+            "episodes": np.empty(0, np.int64),
+        }
+
+    @property
+    def remaining(self) -> int:
+        return self.facts.budget - self.n_steps
+
+    def open(self, n_copies: int) -> "MeteredBatch":
+        """Return new copies of the world that draw on this budget."""
+        n_copies = check_count("n_copies", n_copies, 1, MAX_COPIES)
+        return MeteredBatch(self, self._open_batch(n_copies), n_copies)
+
+    def history(self, first_step: int = 0) -> Transitions:
+        """Return a copy of the steps from `first_step` on, ordered by episode."""
+        order = first_step + np.argsort(self._columns["episodes"][first_step : self.n_steps], kind="stable")
+        return Transitions(**{name: column.take(order, axis=0) for name, column in self._columns.items()})
+
+    def rows(self, first_step: int, n_rows: int) -> dict[str, Any]:
+        """Return views of some steps in the order taken, as `record` takes them."""
+        return {name: column[first_step : first_step + n_rows] for name, column in self._columns.items()}
+
+    def require(self, n_steps: int) -> None:
+        """Raise `BudgetExhausted` unless `n_steps` more fit in the budget."""
+        if n_steps > self.remaining:
+            raise BudgetExhausted(
+                f"{n_steps:,} more step(s) would pass the budget of {self.facts.budget:,}, of which "
+                f"{self.remaining:,} remain. Watch problem.remaining, or catch BudgetExhausted."
+            )
+
+    def record(self, n_rows: int, **rows: Any) -> None:
+        start, stop = self.n_steps, self.n_steps + n_rows
+        if stop > len(self._columns["rewards"]):
+            capacity = min(self.facts.budget, max(4 * stop, 16_384))
+            for name, column in self._columns.items():
+                self._columns[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
+                self._columns[name][:start] = column[:start]
+        for name, column in self._columns.items():
+            column[start:stop] = rows[name]
+        self.n_steps = stop
+
+
+class MeteredBatch:
+    """A `Batch` that checks every request, charges it to a ledger, and records it there."""
+
+    def __init__(self, ledger: Ledger, batch: Batch, n_copies: int) -> None:
+        self._ledger, self._batch = ledger, batch
+        self._space = ledger.facts.action_space()
+        self._indices = np.arange(n_copies)
+        self._live = np.zeros(n_copies, dtype=bool)
+        self._episodes = np.zeros(n_copies, dtype=np.int64)
+        self._observations = np.empty((n_copies, ledger.facts.n_obs))
+        self._masks = np.ones((n_copies, ledger.facts.n_actions), dtype=bool)
+
+    def reset(self, copies: Copies) -> Start:
+        ledger, n = self._ledger, len(self._chosen(copies))
+        if ledger.n_resets + n > ledger.facts.budget:
+            raise BudgetExhausted(f"Resets are capped at the budget, {ledger.facts.budget:,}, as steps are.")
+        start = self._batch.reset(copies)
+        self._episodes[copies] = ledger.n_resets + np.arange(n)
+        ledger.n_resets += n
+        self._live[copies] = True
+        self._see(copies, start)
+        return start
+
+    def step(self, copies: Copies, actions: Any) -> Step:
+        n = len(self._chosen(copies))
+        actions = check_actions(actions, n, self._space)
+        self._ledger.require(n)
+        if np.count_nonzero(self._live[copies]) < n:
+            raise ResetNeeded("No episode is under way. Call reset before step.")
+        step = self._batch.step(copies, actions)
+        self._ledger.record(
+            n,
+            observations=self._observations[copies],
+            inputs=step.inputs,
+            next_observations=step.observations,
+            actions=actions if self._ledger.facts.box is None else actions.reshape(n, -1),
+            action_masks=self._masks[copies],
+            rewards=step.rewards,
+            terminated=step.terminated,
+            truncated=step.truncated,
+            episodes=self._episodes[copies],
+        )
+        self._live[copies] = ~(step.terminated | step.truncated)
+        self._see(copies, step)
+        return step
+
+    def _chosen(self, copies: Copies) -> IntArray:
+        chosen = self._indices[copies]
+        if not isinstance(copies, slice) and (not len(chosen) or (chosen[1:] <= chosen[:-1]).any()):
+            raise ValueError("Name each copy once, in rising order.")
+        return chosen
+
+    def _see(self, copies: Copies, seen: Start | Step) -> None:
+        self._observations[copies] = seen.observations
+        if seen.masks is not None:
+            self._masks[copies] = seen.masks

@@ -1,0 +1,151 @@
+"""What a learner is given."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from sparse_envs.arguments import check_count, check_number
+from sparse_envs.arrays import Array
+from sparse_envs.vector import BatchVectorEnv
+from sparse_harness.contract.ledger import Ledger
+from sparse_harness.contract.model import Policy
+from sparse_harness.contract.own_env import OwnEnv
+from sparse_harness.contract.play import default_policy, play
+from sparse_harness.contract.proxy import ProxyEnv
+from sparse_harness.contract.recording import Recording, recording_facts, refuse_interaction
+from sparse_harness.contract.transitions import Transitions
+from sparse_harness.numeric import as_numpy
+
+MAX_LOGGED = 1_000_000
+
+
+class Problem:
+    """A hidden world to interact with under a step budget. It does not name its task.
+
+    `env`, `vector_env` and `collect` all draw on the one budget. Outside a run, build a problem with
+    `from_env` or `from_transitions`.
+
+    Attributes:
+        n_obs, n_inputs: the lengths of an observation and of an input `u`.
+        n_actions: the number of discrete actions, or the length of a continuous one.
+        n_latents: None where the task hides it.
+        horizon: the most steps that an episode takes, or None if that is not known.
+        seed: for the learner's own randomness.
+        explored: whether the learner has chosen any action itself.
+    """
+
+    def __init__(self, ledger: Ledger, play_default: Callable[[float, float], None] | None = None) -> None:
+        facts = ledger.facts
+        self.n_obs, self.n_actions, self.n_inputs = facts.n_obs, facts.n_actions, facts.n_inputs
+        self.n_latents, self.horizon, self.discount = facts.n_latents, facts.horizon, facts.discount
+        self.budget, self.seed = facts.budget, facts.seed
+        self._ledger = ledger
+        self._play_default = play_default or partial(play, ledger, default_policy(facts))
+        self._n_uniform_steps = 0
+        self._curves: dict[str, list[tuple[int, float]]] = {}
+        self._n_logged = 0
+
+    @classmethod
+    def from_env(
+        cls,
+        env: gym.Env[Any, Any],
+        budget: int = 10_000,
+        *,
+        n_latents: int | None = None,
+        discount: float = 1.0,
+        seed: int = 0,
+    ) -> "Problem":
+        """Pose any environment with a flattenable observation and discrete or box actions.
+
+        The input is the one-hot or flattened action. An `info["action_mask"]` is respected.
+        """
+        own = OwnEnv(env, budget=check_count("budget", budget, 1), **_checked(n_latents, discount, seed))
+        return cls(Ledger(own.facts, own.open))
+
+    @classmethod
+    def from_transitions(
+        cls, data: Transitions, *, n_latents: int | None = None, discount: float = 1.0, seed: int = 0
+    ) -> "Problem":
+        """Pose a recording. `collect` reads it in order; `env` and a `policy` raise `Unsupported`."""
+        return cls(Recording(recording_facts(data, **_checked(n_latents, discount, seed)), data))
+
+    @property
+    def remaining(self) -> int:
+        """The steps left in the budget."""
+        return self._ledger.remaining
+
+    @property
+    def explored(self) -> bool:
+        return self._ledger.n_steps > self._n_uniform_steps
+
+    @property
+    def history(self) -> Transitions:
+        """A copy of every step taken so far, by any means."""
+        return self._ledger.history()
+
+    @property
+    def curves(self) -> dict[str, Array]:
+        """For each logged metric, its points as rows of (steps taken, value)."""
+        return {name: np.array(points) for name, points in self._curves.items()}
+
+    @cached_property
+    def env(self) -> gym.Env[Array, Any]:
+        """The world as a Gymnasium environment."""
+        return ProxyEnv(self._ledger.facts, self._ledger.open(1))
+
+    def vector_env(
+        self, n_copies: int, *, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP
+    ) -> BatchVectorEnv:
+        """Return up to 4,096 copies of the world as a Gymnasium vector environment."""
+        batch, space = self._ledger.open(n_copies), self._ledger.facts.action_space()
+        return BatchVectorEnv(batch, n_copies, self.n_obs, self.n_inputs, space, autoreset_mode)
+
+    def collect(
+        self, n_steps: int | None = None, *, n_episodes: int | None = None, policy: Policy | None = None
+    ) -> Transitions:
+        """Play new episodes and return their steps.
+
+        Args:
+            n_steps: how many steps; by default all that remain. The last episode may be cut short.
+            n_episodes: how many whole episodes, instead.
+            policy: `policy(observations, masks) -> actions`, batched; by default uniform over legal actions.
+        """
+        if n_episodes is None:
+            n_steps = max(self.remaining, 1) if n_steps is None else check_count("n_steps", n_steps, 1)
+        elif n_steps is not None:
+            raise ValueError("Give n_steps or n_episodes, not both.")
+        ledger = self._ledger
+        ledger.require(n_steps or check_count("n_episodes", n_episodes, 1))
+        before = ledger.n_steps
+        try:
+            if isinstance(ledger, Recording):
+                return ledger.read(n_steps, n_episodes) if policy is None else refuse_interaction()
+            player = self._play_default if policy is None else partial(play, ledger, policy)
+            player(n_steps or math.inf, n_episodes or math.inf)
+            return ledger.history(before)
+        finally:
+            self._n_uniform_steps += (ledger.n_steps - before) * (policy is None)
+
+    def log(self, **metrics: float) -> None:
+        """Add a point to the run's training curves. Points past the first million are dropped."""
+        for name, value in metrics.items():
+            try:
+                point = self._ledger.n_steps, float(as_numpy(value))
+            except (TypeError, ValueError):
+                raise ValueError(f"problem.log takes single numbers, but {name} is {value!r:.60}.") from None
+            if self._n_logged < MAX_LOGGED:
+                self._curves.setdefault(name, []).append(point)
+                self._n_logged += 1
+
+
+def _checked(n_latents: int | None, discount: float, seed: int) -> dict[str, Any]:
+    return {
+        "n_latents": None if n_latents is None else check_count("n_latents", n_latents, 1),
+        "discount": check_number("discount", discount, 0, 1),
+        "seed": check_count("seed", seed, 0, 2**32 - 1),
+    }

@@ -1,0 +1,1 @@
+"""Hands jobs to worker processes, on this machine or on a cluster."""

@@ -1,0 +1,1 @@
+"""The host process and its forks, in which learners run. They never hold a world."""

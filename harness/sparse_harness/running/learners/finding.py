@@ -1,0 +1,159 @@
+"""From what a user names to a learner that can be sent to any process. None of its code runs here."""
+
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from sparse_harness.errors import UsageError, unknown
+from sparse_harness.running.learners.pickling import pack
+from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
+
+ORACLE = "oracle"
+# Slow to import and safe to fork, so a learner that uses them finds them loaded.
+_PRELOADED = ("scipy", "sklearn", "torch", "stable_baselines3")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner:
+    """All that another process needs to load a learner.
+
+    Attributes:
+        name: its default name in records.
+        entry_point: how records name it, without any folder.
+        module, function, file: where it is defined; `payload` holds its pickle instead where that is nowhere.
+        search_path: the folders from which it imports.
+    """
+
+    name: str
+    entry_point: str
+    source_hash: str
+    module: str = ""
+    function: str = ""
+    file: str | None = None
+    payload: bytes | None = None
+    sources: dict[str, Source] = field(default_factory=dict)
+    search_path: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+
+
+def listed_learners() -> dict[str, str]:
+    """Map the name of every installed learner to its entry point."""
+    return {ORACLE: ORACLE} | {
+        e.name: e.value for e in entry_points(group="sparse_envs.learners") if e.name != ORACLE
+    }
+
+
+def find_learner(learner: str | Callable[..., Any]) -> Learner:
+    """Resolve a listed name, `module:function`, `path.py:function`, or a function itself."""
+    if callable(learner):
+        return _from_callable(learner)
+    if not isinstance(learner, str):
+        raise UsageError(f"A learner is a name or a function, not {type(learner).__name__}.")
+    if learner == ORACLE:
+        return Learner(name=ORACLE, entry_point=ORACLE, source_hash=ORACLE)
+    listed = listed_learners()
+    if learner in listed:
+        module, _, function = listed[learner].partition(":")
+        return _from_module(module, function, learner, _search_path())
+    place, _, function = (f"{learner}:learn" if learner.endswith(".py") else learner).rpartition(":")
+    if not place or not function:
+        raise unknown("learner", learner, listed, "Your own is path.py:function or module:function.")
+    if place.endswith(".py") or not all(part.isidentifier() for part in place.split(".")):
+        return _from_file(Path(place).expanduser(), function)
+    return _from_module(place, function, _name(place, function), _search_path(Path.cwd()))
+
+
+@contextmanager
+def reachable(learner: Learner) -> Iterator[Learner]:
+    """Write the learner's sources to a temporary folder, if this machine does not have its files."""
+    if not learner.sources or (learner.payload is None and Path(learner.file or "").is_file()):
+        yield learner
+        return
+    with tempfile.TemporaryDirectory(prefix="sparse-envs-", ignore_cleanup_errors=True) as folder:
+        for name, source in learner.sources.items():
+            path = Path(folder, *name.split("."), *["__init__"] * source.is_package).with_suffix(".py")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(source.text)
+        # Last, so that a package which is installed here is found with its data files.
+        yield replace(learner, search_path=(*learner.search_path, *sys.path, folder))
+
+
+def _from_module(module: str, function: str, name: str, search_path: list[str]) -> Learner:
+    spec = locate(module, search_path)
+    if spec is None:
+        raise UsageError(
+            f"There is no module {module!r}. Install it, or give its file as path.py:{function}."
+        )
+    sources: dict[str, Source] = {}
+    outside = gather(sources, [module], search_path, module.partition(".")[0])
+    where = {"module": module, "function": function, "file": spec.origin}
+    return _learner(name, f"{module}:{function}", function.encode(), sources, outside, search_path, **where)
+
+
+def _from_file(path: Path, function: str) -> Learner:
+    if not path.is_file():
+        raise unknown("learner file", str(path), map(str, path.parent.glob("*.py")))
+    path = path.absolute()
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem.replace(".", "_")]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():  # For its relative imports.
+        root, parts = root.parent, [root.name, *parts]
+    module, search_path = ".".join(parts), _search_path(root, path.parent, Path.cwd())
+    if parts[0] in (*sys.stdlib_module_names, "__main__", "numpy", "gymnasium", *_PRELOADED):
+        module = f"_{path.stem.replace('.', '_')}_learner"
+    sources = {module: Source(path, path.read_bytes())}
+    outside = gather(sources, [module.rpartition(".")[0]], search_path)
+    where = {"module": module, "function": function, "file": str(path)}
+    name, entry_point = _name(path.stem, function), f"{path.name}:{function}"
+    return _learner(name, entry_point, function.encode(), sources, outside, search_path, **where)
+
+
+def _from_callable(learner: Callable[..., Any]) -> Learner:
+    inner = getattr(learner, "func", learner)  # Looks through a functools.partial.
+    name, module = getattr(inner, "__name__", type(inner).__name__), str(getattr(inner, "__module__", ""))
+    search_path, home = _search_path(), sys.modules.get(module)
+    spec, file = locate(module, search_path), getattr(home, "__file__", None)
+    importable = spec is not None and spec.origin == file
+    if importable and inspect.isfunction(learner) and getattr(home, name, None) is learner:
+        listed = {value: key for key, value in listed_learners().items()}
+        return _from_module(module, name, listed.get(f"{module}:{name}", _name(module, name)), search_path)
+    payload, fingerprint, modules = pack(learner, "__main__" if importable else module)
+    sources: dict[str, Source] = {}
+    outside = gather(sources, modules, search_path)
+    return _learner(
+        name, f"__main__:{name}", fingerprint, sources, outside, search_path, payload=payload, file=file
+    )
+
+
+def _learner(
+    name: str,
+    entry_point: str,
+    extra: bytes,
+    sources: dict[str, Source],
+    outside: set[str],
+    search_path: list[str],
+    **where: Any,
+) -> Learner:
+    return Learner(
+        name=name,
+        entry_point=entry_point,
+        source_hash=source_hash(sources, extra),
+        sources=sources,
+        search_path=tuple(search_path),
+        preload=tuple(sorted(name for name in outside if name.partition(".")[0] in _PRELOADED)),
+        **where,
+    )
+
+
+def _name(module: str, function: str) -> str:
+    return module if function == "learn" else f"{module}:{function}"
+
+
+def _search_path(*first: Path) -> list[str]:
+    return list(dict.fromkeys(map(os.path.abspath, [*map(str, first), *sys.path])))

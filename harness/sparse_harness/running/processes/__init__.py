@@ -1,0 +1,1 @@
+"""What all the processes share: their messages, and the calls that differ between operating systems."""

@@ -1,0 +1,1 @@
+"""The worker process: it holds the world, serves its steps, enforces the limits and scores the model."""

@@ -1,0 +1,99 @@
+"""The harness's side of a run: starts a learner in its process, and questions the model there."""
+
+import pickle
+from typing import Any
+
+import numpy as np
+
+from sparse_envs.arrays import Array, BoolArray
+from sparse_harness.contract.ledger import Ledger
+from sparse_harness.contract.model import Model
+from sparse_harness.running.processes.wire import Broken, Message, Wire
+from sparse_harness.running.worker.serving import StepServer
+from sparse_harness.running.worker.watchdog import Watchdog
+from sparse_harness.tracks.trial import CURVE_PREFIX, Trial
+
+
+class LearnerFailed(Exception):
+    """The learner's process reported that it cannot go on."""
+
+    def __init__(self, status: Any, error: Any) -> None:
+        super().__init__(str(error))
+        self.status: Any = status if status in ("unsupported", "memory", "usage") else "error"
+
+
+class RemoteLearner:
+    """A learner in another process. Nothing that it sends is trusted.
+
+    Attributes:
+        curves, explored, steps: what it reports of its own progress; no score depends on them.
+    """
+
+    def __init__(self, wire: Wire, watchdog: Watchdog, trial: Trial) -> None:
+        self.curves: dict[str, Array] = {}
+        self.explored, self.steps = False, 0
+        self._wire, self._watchdog, self._trial = wire, watchdog, trial
+        self._server = StepServer(wire, watchdog, trial.source) if isinstance(trial.source, Ledger) else None
+
+    def learn(self, **request: Any) -> Model:
+        """Run the learner, and return its model, whose decoder and policy call back into its process."""
+        source = self._trial.source
+        request |= {"facts": self._trial.facts, "data": None if isinstance(source, Ledger) else source}
+        with self._watchdog.clock():
+            self._wire.send("learn", [np.frombuffer(pickle.dumps(request), np.uint8)])
+            while (message := self._receive()).kind != "model":
+                try:
+                    self._serve(message)
+                except (LookupError, TypeError, ValueError, AttributeError):
+                    raise Broken from None
+        self._server = None
+        matrix, state_matrix, action_matrix, bias = message.arrays
+        return Model(
+            self._decode if matrix is None else matrix,
+            state_matrix=state_matrix,
+            action_matrix=action_matrix,
+            bias=bias,
+            policy=self._act if message.fields.get("has_policy") else None,
+        )
+
+    def _serve(self, message: Message) -> None:
+        kind, fields, arrays = message
+        if kind == "progress":
+            self.curves = {
+                CURVE_PREFIX + n: points for n, points in zip(fields["names"], arrays, strict=True)
+            }
+            self.explored, self.steps = (
+                bool(fields["explored"]),
+                min(abs(int(fields["steps"])), self._trial.facts.budget),
+            )
+            return
+        if self._server is None:
+            raise Broken
+        self._server.answer(message)
+
+    def _decode(self, observations: Array) -> Any:
+        answer = self._ask("decode", observations)
+        if "shape" not in answer.fields:
+            return answer.arrays[0]
+        from scipy import sparse  # Slow to load, and few learners need it.
+
+        features = sparse.csr_array(tuple(answer.arrays), shape=tuple(answer.fields["shape"]))
+        features.check_format(full_check=True)
+        return features
+
+    def _act(self, observations: Array, masks: BoolArray) -> Any:
+        return self._ask("act", observations, masks).arrays[0]
+
+    def _ask(self, kind: str, *arrays: Any) -> Message:
+        with self._watchdog.clock():
+            self._wire.send(kind, arrays)
+            answer = self._receive()
+        if answer.kind != "answer":
+            raise Broken
+        return answer
+
+    def _receive(self) -> Message:
+        message = self._wire.receive()
+        if message.kind == "failed":
+            raise LearnerFailed(message.fields.get("status"), message.fields.get("error"))
+        return message

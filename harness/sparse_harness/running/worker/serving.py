@@ -1,0 +1,73 @@
+"""Serves a world's steps to a learner's process. Nothing that it sends is trusted."""
+
+import itertools
+
+from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_envs.batch import ALL, Batch
+from sparse_harness.contract.ledger import Ledger
+from sparse_harness.contract.play import default_policy, play
+from sparse_harness.running.host.link import REFUSALS
+from sparse_harness.running.processes.system import PIPE_BYTES
+from sparse_harness.running.processes.wire import Broken, Message, Wire
+from sparse_harness.running.worker.watchdog import Watchdog
+
+MAX_OPEN_BATCHES = 4096
+
+
+class StepServer:
+    """The other end of a `Link`."""
+
+    def __init__(self, wire: Wire, watchdog: Watchdog, ledger: Ledger) -> None:
+        self._wire, self._watchdog, self._ledger = wire, watchdog, ledger
+        self._batches: dict[int, Batch] = {}
+        self._numbers = itertools.count()
+        self._policy = default_policy(ledger.facts)
+        self._unsent = range(0)
+
+    def answer(self, message: Message) -> None:
+        kind, fields, arrays = message
+        try:
+            if kind == "open":
+                self._wire.send("opened", batch=self._open(fields["n_copies"], fields["dropped"]))
+            elif kind == "play":
+                self._play(fields["n_steps"], fields["n_episodes"])
+            elif kind == "played":
+                self._send_played()
+            else:
+                batch, copies = self._batches[fields["batch"]], ALL if arrays[0] is None else arrays[0]
+                seen = batch.reset(copies) if kind == "reset" else batch.step(copies, arrays[1])
+                self._wire.send("seen", seen)
+        except tuple(REFUSALS.values()) as error:
+            name = next(name for name, refusal in REFUSALS.items() if isinstance(error, refusal))
+            self._wire.send("refused", type=name, error=str(error))
+
+    def _open(self, n_copies: int, dropped: list[int]) -> int:
+        for number in dropped:
+            self._batches.pop(number, None)
+        if len(self._batches) >= MAX_OPEN_BATCHES:
+            raise ValueError(f"At most {MAX_OPEN_BATCHES:,} environments can be open at once.")
+        number = next(self._numbers)
+        self._batches[number] = self._ledger.open(n_copies)
+        return number
+
+    def _play(self, n_steps: float, n_episodes: float) -> None:
+        first_step = self._ledger.n_steps
+        try:
+            play(self._ledger, self._act, n_steps, n_episodes)
+        finally:
+            self._unsent = range(first_step, self._ledger.n_steps)
+        self._wire.send("done")
+
+    def _act(self, observations: Array, masks: BoolArray) -> IntArray:
+        if self._watchdog.breach is not None:  # The learner is dead, and its play may have far to go.
+            raise Broken
+        return self._policy(observations, masks)
+
+    def _send_played(self) -> None:
+        row_bytes = sum(column.nbytes for column in self._ledger.rows(0, 1).values())
+        size = PIPE_BYTES * 9 // 10 // max(row_bytes, 1) + 1
+        piece, self._unsent = self._unsent[:size], self._unsent[size:]
+        rows = self._ledger.rows(piece.start, len(piece))
+        self._wire.send(
+            "rows", rows.values(), names=list(rows), n_resets=self._ledger.n_resets, more=bool(self._unsent)
+        )

@@ -1,0 +1,1 @@
+"""The recovery track: does a learner find the true latents, and their sparse dynamics?"""

@@ -1,0 +1,67 @@
+"""The canonical form of a model, in which its entries are counted.
+
+It is one matrix `[M_s | M_a | b]` over features at unit variance about the latents' origin, with small
+entries set to zero. Every score uses this pruned form, so nothing that goes uncounted can help.
+"""
+
+import numpy as np
+
+from sparse_envs.arrays import Array
+from sparse_envs.linear.screen import PRUNED_BELOW
+from sparse_harness.contract.model import Dynamics
+from sparse_harness.errors import InvalidModel
+from sparse_harness.numeric import sums_to_one
+from sparse_harness.tracks.recovery.features import Alignment
+
+
+def place_dynamics(dynamics: Dynamics, features: Array, n_inputs: int, alignment: Alignment) -> Dynamics:
+    """Rewrite a learner's own matrices for the placed features, with constant ones folded into the bias."""
+    if dynamics.action_matrix.shape != (features.shape[1], n_inputs):
+        raise InvalidModel(
+            f"action_matrix has shape {dynamics.action_matrix.shape}, but the decoder gives "
+            f"{features.shape[1]} features and n_inputs is {n_inputs}. Use ({features.shape[1]}, {n_inputs})."
+        )
+    varies, scale, origin = alignment.varies, alignment.feature_scale, alignment.origin
+    rows = dynamics.state_matrix[varies]
+    bias = (dynamics.bias[varies] + rows[:, ~varies] @ features[0, ~varies]) / scale
+    state_matrix = rows[:, varies] * (scale / scale[:, None])
+    return Dynamics(
+        state_matrix, dynamics.action_matrix[varies] / scale[:, None], bias + state_matrix @ origin - origin
+    )
+
+
+def prune(dynamics: Dynamics, inputs: Array) -> Array:
+    """Return the canonical matrix of dynamics over placed features."""
+    state_matrix, action_matrix, bias = dynamics
+    if sums_to_one(inputs):
+        action_matrix, bias = action_matrix + bias[:, None], np.zeros_like(bias)
+    matrix = np.hstack([state_matrix, action_matrix, bias[:, None]])
+    return np.where(abs(matrix) < PRUNED_BELOW, 0.0, matrix)
+
+
+def true_matrix(a_s: Array, a_a: Array, latent_scale: Array) -> Array:
+    """Return the truth in the same form, unpruned."""
+    return np.hstack([a_s * latent_scale, a_a, np.zeros((len(a_s), 1))]) / latent_scale[:, None]
+
+
+def align(matrix: Array, alignment: Alignment) -> Array:
+    """Put each feature in its latent's place and sign. Spare features follow, and a missing one is zero."""
+    n_features, n_latents = len(matrix), len(alignment.latent_scale)
+    size = max(n_features, n_latents)
+    places, signs = np.full(n_features, -1), np.ones(n_features)
+    places[alignment.matched_features], signs[alignment.matched_features] = (
+        alignment.matched_latents,
+        alignment.signs,
+    )
+    places[places < 0] = np.arange(n_latents, size)
+    aligned = np.zeros((size, size + matrix.shape[1] - n_features))
+    aligned[np.ix_(places, places)] = matrix[:, :n_features] * np.outer(signs, signs)
+    aligned[places, size:] = matrix[:, n_features:] * signs[:, None]
+    return aligned
+
+
+def structural_distance(aligned: Array, truth: Array) -> int:
+    """Count the edges that an aligned model lacks, or has beyond the truth's."""
+    n_latents, size = len(truth), len(aligned)
+    shared = np.hstack([aligned[:n_latents, :n_latents], aligned[:n_latents, size:]])[truth != 0]
+    return int(np.count_nonzero(aligned) + np.count_nonzero(truth) - 2 * np.count_nonzero(shared))
