@@ -53,6 +53,7 @@ def installed(request, tmp_path_factory):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="uses symbolic links")
+@pytest.mark.slow
 def test_the_readmes_learner_solves_its_task_and_missing_extras_are_named(installed, folder):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
     Path("mine.py").write_text(blocks[0])

@@ -14,6 +14,10 @@ from sparse_harness.suites import shipped_tasks
 EXAMPLE = f"{Path(__file__).parents[2] / 'examples' / 'least_squares.py'}:learn"
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.fixture
 def call(folder, monkeypatch, capsys):
     """Run the command line in this process, and return its exit code and all that it printed."""
@@ -45,6 +49,7 @@ def test_run_prints_plain_lines_and_a_table_then_resumes(cli):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(folder):
     reader, writer = os.openpty()
     command = [
@@ -88,13 +93,13 @@ def test_a_name_cannot_lead_out_of_the_results_folder(call, folder):
         (["raw", "--set", "x"], "NAME=VALUE"),
         (["raw", "--set", "x=inf"], "finite JSON"),
         (["raw", "--set", "x=1"], "no setting of raw called 'x'"),
-        (["scope", "--task", "acrobot", "--set", "atoms=9"], "no setting of scope called 'atoms'"),
+        slow(["scope", "--task", "acrobot", "--set", "atoms=9"], "no setting of scope called 'atoms'"),
         (["raw", "--name", "a\nb"], "one line"),
         (["raw", "--out", "."], "not a file"),
         (["raw", "--suite", "small.toml"], "n_obs=3 is below n_latents=5"),
         (["mnie.py:learn"], "Did you mean 'mine.py'"),
-        (["mine.py:lern"], "Did you mean 'learn'"),
-        (["broken.py:learn"], "SyntaxError"),
+        slow(["mine.py:lern"], "Did you mean 'learn'"),
+        slow(["broken.py:learn"], "SyntaxError"),
         (["no_such_module:learn"], "no module 'no_such_module'"),
     ],
 )
@@ -113,8 +118,8 @@ def test_a_bad_argument_gets_one_line_and_no_records(call, folder, arguments, me
     ("body", "code", "message"),
     [
         ("problem.collect(); return Model(np.eye(5))", 0, "Not solved: nnz"),
-        ("return np.eye(5)", 1, "Return Model(decoder)"),
-        ("return Model(np.eye(3))", 1, "n_obs is 5"),
+        slow("return np.eye(5)", 1, "Return Model(decoder)"),
+        slow("return Model(np.eye(3))", 1, "n_obs is 5"),
         ("return 1 / 0", 1, 'mine.py", line 3, in learn'),
     ],
 )
@@ -133,9 +138,3 @@ def test_check_says_what_is_wrong(cli, body, code, message):
 def test_settings_are_read_as_people_type_them():
     typed = ["a=1", "b=1e-3", "c=.5", "d=False", "e=true", "f=l1", "g=[1, 2]", 'h="7"', "i=x=y"]
     assert list(parse_settings(typed).values()) == [1, 0.001, 0.5, False, True, "l1", [1, 2], "7", "x=y"]
-
-
-def test_help_loads_none_of_the_slow_libraries():
-    slow = {"numpy", "pydantic", "matplotlib", "jinja2"}
-    code = f"import sys, sparse_harness.cli; print(*{slow} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""

@@ -30,6 +30,7 @@ def cluster(folder):
         yield running
 
 
+@pytest.mark.slow
 def test_scores_equal_the_local_ones_when_a_worker_is_killed_midway(cluster, results, wait_until):
     killed = []
 

@@ -20,6 +20,10 @@ def unmix(data):
 """
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def write(**files):
     for name, text in files.items():
         path = Path(*name.split("__")).with_suffix(".py")
@@ -27,7 +31,7 @@ def write(**files):
         path.write_text(text)
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", slow("spawn")])
 def test_siblings_own_baselines_pools_and_prints(folder, monkeypatch, start):
     monkeypatch.setenv("SPARSE_ENVS_START", start)
     learner = """
@@ -54,6 +58,7 @@ def learn(problem):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_a_learners_cyclic_garbage_is_collected(folder, monkeypatch, start):
     monkeypatch.setenv("SPARSE_ENVS_START", start)
     learner = """
@@ -72,7 +77,7 @@ def learn(problem):
     assert record.status == "ok", record.error
 
 
-@pytest.mark.parametrize("named", ["pkg/method.py:learn", "pkg.method:learn", "random.py"])
+@pytest.mark.parametrize("named", ["pkg/method.py:learn", slow("pkg.method:learn"), slow("random.py")])
 def test_packages_modules_and_unlucky_names(folder, named):
     body = "\nfrom sparse_harness import Model\nlearn = lambda problem: Model(unmix(problem.collect()))"
     write(pkg__maths=UNMIX, pkg__method="from .maths import unmix" + body, random=UNMIX + body)
@@ -98,7 +103,7 @@ print(evaluate(learn, tasks=["increment-5"], worlds=1, out="r.jsonl")[0].solved)
 )
 
 
-@pytest.mark.parametrize("where", ["script", "notebook"])
+@pytest.mark.parametrize("where", [slow("script"), "notebook"])
 def test_a_learner_in_main_resumes_until_it_changes(folder, where):
     def session(text):
         write(script=text)
@@ -112,6 +117,7 @@ def test_a_learner_in_main_resumes_until_it_changes(folder, where):
     assert Path("r.jsonl").read_bytes() == written
 
 
+@pytest.mark.slow
 def test_global_randomness_repeats_whatever_the_jobs_and_differs_between_runs(folder, monkeypatch, results):
     def learn(problem):
         import random
@@ -181,8 +187,9 @@ def test_nothing_in_the_learners_process_holds_the_world_its_seed_or_the_key(fol
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.slow
 def test_a_fork_inherits_neither_the_key_nor_the_workers_pipes(folder):
-    """The first host is a fork of the worker. The one that follows a crash must not be."""
+    """Neither the first host nor the one that follows a crash shares anything with the worker."""
     write(
         method=r"""
 import ctypes, os, re
@@ -198,10 +205,11 @@ def learn(problem):
 """
     )
     evaluate("method.py", tasks=["increment-5"], worlds=2, key="a-private-key")
-    forked, started_afresh = Path("found").read_text().splitlines()
-    assert forked == started_afresh and forked.startswith("True False")
+    first, second = Path("found").read_text().splitlines()
+    assert first == second and first.startswith("True False")
 
 
+@pytest.mark.slow
 def test_the_learners_commit_is_recorded(folder):
     write(method=UNMIX + "from sparse_harness import Model\nlearn = lambda p: Model(unmix(p.collect()))\n")
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]

@@ -9,14 +9,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from sparse_harness import UsageError, evaluate, load_records
 from sparse_harness.running.dispatch.worker_handle import Worker
-from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.processes import system
 from sparse_harness.seeds import run_seeds
 
@@ -25,6 +23,10 @@ COUNTED = f"{Path(__file__).parents[1] / 'fixtures' / 'counted.py'}:learn"
 RUNS = {"tasks": ["increment-5"], "worlds": 12}
 ARGUMENTS = ["run", COUNTED, "--task", "increment-5", "--worlds", "12", "--out", "r.jsonl", "--jobs", "2"]
 OUT = Path("r.jsonl")
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,7 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "kill", "kill again", "kill everything"])
+@pytest.mark.parametrize("how", ["ctrl-c", slow("kill"), slow("kill again"), slow("kill everything")])
 def test_after_a_signal(command, wait_until, resumes, how):
     wait_until(lambda: OUT.exists() and OUT.stat().st_size)
     time.sleep(random.Random(how).uniform(0, 0.06))
@@ -90,6 +92,7 @@ def test_after_a_signal(command, wait_until, resumes, how):
 
 
 @pytest.mark.parametrize(("n_kills", "status"), [(1, "ok"), (2, "crashed")])
+@pytest.mark.slow
 def test_a_run_that_a_signal_ends_gets_one_more_try(folder, n_kills, status):
     Path("victim.py").write_text(
         "import os, pathlib, signal; from sparse_harness import Model\n"
@@ -116,13 +119,13 @@ def test_a_run_that_is_broken_off_is_not_taken_for_a_crash(folder, monkeypatch, 
     )
     worker = Worker()
     with ThreadPoolExecutor(1) as pool:
-        run = pool.submit(worker.run, SimpleNamespace(learner=find_learner("raw")))
+        run = pool.submit(worker.run, "a job")
         wait_until(Path("working").exists)
         worker.close()
     assert isinstance(run.exception(), InterruptedError)
 
 
-@pytest.mark.parametrize("cut", [1, 300])
+@pytest.mark.parametrize("cut", [slow(1), 300])
 def test_after_a_torn_last_line(folder, resumes, cut):
     evaluate(COUNTED, out=OUT, shard="1/3", **RUNS)
     OUT.write_bytes(OUT.read_bytes()[:-cut])
@@ -130,6 +133,7 @@ def test_after_a_torn_last_line(folder, resumes, cut):
     resumes()
 
 
+@pytest.mark.slow
 def test_after_a_full_disk(cli, resumes):
     import resource
 
@@ -139,6 +143,7 @@ def test_after_a_full_disk(cli, resumes):
     resumes()
 
 
+@pytest.mark.slow
 def test_a_second_command_on_one_file_is_refused(folder, command, wait_until, resumes):
     Path("hold").touch()
     wait_until(Path("starts").exists)
@@ -149,6 +154,7 @@ def test_a_second_command_on_one_file_is_refused(folder, command, wait_until, re
     resumes()
 
 
+@pytest.mark.slow
 def test_failures_stay_until_they_are_rerun(cli, unbroken, results):
     Path("fail").touch()
     done = cli(*ARGUMENTS)
@@ -191,6 +197,7 @@ def test_another_kind_of_file_is_left_alone(folder, text):
 
 
 @pytest.mark.parametrize("indices", [(0, 1), (1, 2)])
+@pytest.mark.slow
 def test_shards_make_up_the_whole(folder, unbroken, results, indices):
     shards = [evaluate(COUNTED, shard=f"{index}/2", **RUNS) for index in indices]
     assert len(shards[0]) == 6 and results(shards[0] + shards[1]) == results(unbroken)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from sparse_harness import BudgetExhausted, Model, Transitions, evaluate
 from sparse_harness.contract.transitions import COLUMNS
@@ -34,6 +35,7 @@ def test_the_steps_are_those_of_a_run_in_one_process_also_up_to_a_refusal(folder
     assert len(here) > 9000
 
 
+@pytest.mark.slow
 def test_the_time_limit_ends_a_long_default_collection(folder):
     Path("long.toml").write_text(
         'schema_version = 1\nname = "long"\nworlds = 1\n'

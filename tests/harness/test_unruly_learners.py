@@ -37,10 +37,13 @@ EXPECTED = {
     "plays rubbish": ("error", "Expected 100 action", ""),
 }
 SPAWNED = ("raises", "segfaults", "hoards", "litters", "litters and loops", "litters and segfaults")
+QUICK = {("segfaults", "fork"), ("hoards", "fork"), ("litters and loops", "fork"), ("litters", "spawn")}
+CASES = [(fault, "fork") for fault in EXPECTED] + [(fault, "spawn") for fault in SPAWNED]
 
 
 @pytest.mark.parametrize(
-    ("fault", "start"), [(f, "fork") for f in EXPECTED] + [(f, "spawn") for f in SPAWNED]
+    ("fault", "start"),
+    [case if case in QUICK else pytest.param(*case, marks=pytest.mark.slow) for case in CASES],
 )
 def test_a_fault_costs_its_own_run_alone(folder, monkeypatch, fault, start):
     monkeypatch.setenv("SPARSE_ENVS_START", start)

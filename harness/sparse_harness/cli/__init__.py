@@ -1,4 +1,4 @@
-"""The `sparse-envs` command. Each subcommand imports the harness itself, so that `--help` is quick."""
+"""The `sparse-envs` command."""
 
 import io
 import sys
@@ -23,6 +23,7 @@ for _command in (check, run, reports.report, reports.show, boards.submit, boards
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit. A `UsageError` becomes one line and the exit code 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:

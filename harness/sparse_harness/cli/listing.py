@@ -2,17 +2,16 @@
 
 import ast
 
+from rich.console import Console
+from rich.table import Table
+
 from sparse_harness.errors import UsageError
+from sparse_harness.running.learners.finding import ORACLE, find_learner, listed_learners
+from sparse_harness.suites import shipped_suites, shipped_tasks
 
 
 def list_all() -> None:
     """List the suites, their tasks, and the installed learners."""
-    from rich.console import Console
-    from rich.table import Table
-
-    from sparse_harness.running.learners.finding import listed_learners
-    from sparse_harness.suites import shipped_suites, shipped_tasks
-
     suites = Table("suite", "track", "worlds", "tasks", box=None, pad_edge=False)
     for suite in shipped_suites().values():
         suites.add_row(
@@ -32,8 +31,6 @@ def list_all() -> None:
 
 def _summary(name: str) -> str:
     """Return the first line of a learner's docstring, read from its source so that torch need not load."""
-    from sparse_harness.running.learners.finding import ORACLE, find_learner
-
     if name == ORACLE:
         return "Reads the world, to show that a task can be solved. Never ranked."
     try:

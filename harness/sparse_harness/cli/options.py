@@ -20,6 +20,11 @@ _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
+    """Turn the values of `--set`, each `NAME=VALUE`, into keyword arguments.
+
+    Raises:
+        UsageError: if a pair has another form, or a name comes twice.
+    """
     settings: dict[str, Any] = {}
     for pair in pairs or ():
         name, equals, text = (part.strip() for part in pair.partition("="))

@@ -13,8 +13,12 @@ MAX_LISTED_FAILURES = 10
 
 
 class RunProgress:
+    """Shows the progress of the learner `name` on standard error."""
+
     def __init__(self, name: str) -> None:
-        self._name, self._n_done, self._n_planned = name, 0, 0
+        self._name = name
+        self._n_done = 0
+        self._n_planned = 0
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -27,13 +31,16 @@ class RunProgress:
         self._task = self._bar.add_task(name)
 
     def start(self, n_finished: int, n_planned: int) -> None:
-        self._n_done, self._n_planned = n_finished, n_planned
+        """Begin with `n_finished` of `n_planned` runs already in the results file."""
+        self._n_done = n_finished
+        self._n_planned = n_planned
         if n_finished:
             print(f"{self._name}: {n_finished} of {n_planned} runs are already finished.", file=sys.stderr)
         self._bar.update(self._task, total=n_planned, completed=n_finished)
         self._bar.start()
 
     def advance(self, record: Record) -> None:
+        """Count the run of `record` as finished."""
         self._n_done += 1
         self._bar.advance(self._task)
         if self._bar.disable:
@@ -43,24 +50,27 @@ class RunProgress:
             )
 
     def stop(self) -> None:
+        """Take the bar off the terminal."""
         if not self._bar.disable:
             self._bar.stop()
 
 
 def print_failures(failures: list[Record], n_runs: int, out: Path) -> None:
-    """Summarise failed runs by cause, each with the log of its first."""
-    causes, first = (
-        Counter((r.status, r.error) for r in failures),
-        {(r.status, r.error): r for r in failures[::-1]},
-    )
+    """Summarise failed runs by cause, each with the log of its first.
+
+    Args:
+        failures: the records of the runs that failed.
+        n_runs: how many runs were planned.
+        out: the results file, beside which the logs lie.
+    """
+    causes = Counter((record.status, record.error) for record in failures)
+    first = {(record.status, record.error): record for record in reversed(failures)}
     lines = [f"{len(failures)} of {n_runs} runs failed:"]
     for (status, error), count in causes.most_common(MAX_LISTED_FAILURES):
         record = first[status, error]
         log = run_file(out, record.run, ".log")
-        lines += [
-            f"  {count} x {status}: {error}",
-            f"      first on {_place(record)}" + f"; see {log}" * log.exists(),
-        ]
+        lines.append(f"  {count} x {status}: {error}")
+        lines.append(f"      first on {_place(record)}" + (f"; see {log}" if log.exists() else ""))
     if len(causes) > MAX_LISTED_FAILURES:
         lines.append(f"  and {len(causes) - MAX_LISTED_FAILURES} other causes, each in its record.")
     lines.append("To try them again, add --rerun failed; after changing the learner, --rerun all.")
@@ -68,7 +78,8 @@ def print_failures(failures: list[Record], n_runs: int, out: Path) -> None:
 
 
 def _place(record: Record) -> str:
-    return f"{record.task}, world {record.world}" + f", repeat {record.repeat}" * (record.planned_repeats > 1)
+    place = f"{record.task}, world {record.world}"
+    return f"{place}, repeat {record.repeat}" if record.planned_repeats > 1 else place
 
 
 def _outcome(record: Record) -> str:

@@ -3,7 +3,7 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,13 +14,17 @@ from sparse_harness.cli.options import (
     TasksOption,
     parse_settings,
 )
-from sparse_harness.seeds import PUBLIC_KEY
-
-if TYPE_CHECKING:
-    from sparse_harness.running.planning.plan import Plan
+from sparse_harness.cli.progress import RunProgress, print_failures
+from sparse_harness.records import load_records, slug
+from sparse_harness.reporting.tables import print_report
+from sparse_harness.running.evaluate import run_plan
+from sparse_harness.running.planning.plan import Plan, make_plan
+from sparse_harness.seeds import PUBLIC_KEY, digest
 
 
 class Rerun(StrEnum):
+    """The values of `--rerun`."""
+
     failed = "failed"
     all = "all"
 
@@ -46,10 +50,6 @@ def run(
 
     Exits with 1 if any run failed.
     """
-    from sparse_harness.cli.progress import RunProgress
-    from sparse_harness.running.evaluate import carry_out
-    from sparse_harness.running.planning.plan import make_plan
-
     plan = make_plan(
         learner,
         suite=suite,
@@ -63,9 +63,10 @@ def run(
         memory_limit_mb=memory_limit,
         shard=shard,
     )
-    path, progress = _default_out(plan) if out is None else out.expanduser(), RunProgress(plan.name)
+    path = _default_out(plan) if out is None else out.expanduser()
+    progress = RunProgress(plan.name)
     try:
-        carry_out(
+        run_plan(
             plan,
             path,
             jobs=jobs,
@@ -81,30 +82,26 @@ def run(
         raise typer.Exit(130) from None
     finally:
         progress.stop()
-    raise typer.Exit(_conclude(plan, path))
+    raise typer.Exit(_summarise(plan, path))
 
 
-def _default_out(plan: "Plan") -> Path:
-    from sparse_harness.records import slug
-    from sparse_harness.seeds import digest
-
+def _default_out(plan: Plan) -> Path:
     index, n_shards = plan.shard
     tasks = next(iter(plan.tasks)) if len(plan.tasks) == 1 else f"tasks-{digest(sorted(plan.tasks))[:8]}"
-    # Another key gets another folder, since its files cannot be reported with these.
-    folder = slug(plan.suite or tasks) + f".{slug(plan.key)}" * (plan.key != PUBLIC_KEY)
-    return Path("results", folder, slug(plan.name) + f".{index}-of-{n_shards}" * (n_shards > 1) + ".jsonl")
+    folder = slug(plan.suite or tasks)
+    if plan.key != PUBLIC_KEY:  # Files of different keys cannot be reported together.
+        folder += f".{slug(plan.key)}"
+    shard = f".{index}-of-{n_shards}" if n_shards > 1 else ""
+    return Path("results", folder, f"{slug(plan.name)}{shard}.jsonl")
 
 
-def _conclude(plan: "Plan", path: Path) -> int:
+def _summarise(plan: Plan, path: Path) -> int:
     """Print the table and the failures, and return the exit code."""
-    from sparse_harness.cli.progress import print_failures
-    from sparse_harness.records import load_records
-    from sparse_harness.reporting.tables import print_report
-
     if not path.exists():
         print("This shard has no runs.", file=sys.stderr)
         return 0
-    records, planned = load_records(path), set(plan.runs())
+    records = load_records(path)
+    planned = set(plan.runs())
     if plan.shard[1] == 1:
         print_report(records)
     print(f"The records are in {path}.", file=sys.stderr)

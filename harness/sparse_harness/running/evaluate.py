@@ -49,7 +49,9 @@ def evaluate(
         worlds: how many of each task; by default the suite's number.
         repeats: runs on each world, which differ in `problem.seed` alone.
         out: the results file, which is resumed if it exists. Without one, nothing is written.
+        name: the learner's name in records and tables.
         settings: keyword arguments for the learner, as JSON values.
+        jobs: how many runs at a time, each on one core.
         key: picks the worlds. Tune on `"dev"`.
         time_limit_s, memory_limit_mb: replace the tasks' own limits, and make the runs unranked.
         rerun: which of the file's finished runs to do again.
@@ -74,12 +76,12 @@ def evaluate(
     )
     new: list[Record] = []
     path = None if out is None else Path(out).expanduser()
-    carry_out(plan, path, jobs=jobs, rerun=rerun, cluster=cluster, on_record=new.append)
+    run_plan(plan, path, jobs=jobs, rerun=rerun, cluster=cluster, on_record=new.append)
     records = {record.run: record for record in (load_records(path) if path and path.exists() else new)}
     return [records[run] for run in plan.runs()]
 
 
-def carry_out(
+def run_plan(
     plan: Plan,
     out: Path | None,
     *,
@@ -89,7 +91,18 @@ def carry_out(
     on_record: Callable[[Record], None],
     on_start: Callable[[int, int], None] = lambda n_finished, n_planned: None,
 ) -> None:
-    """Do the runs of a plan that `out` does not hold yet."""
+    """Do the runs of a plan that `out` does not hold yet.
+
+    Args:
+        plan: from `make_plan`.
+        out: the results file, or None to write nothing.
+        jobs, rerun, cluster: as in `evaluate`.
+        on_record: gets each new record, once it is on disk.
+        on_start: gets the number of the plan's runs that `out` already holds, and the number in all.
+
+    Raises:
+        UsageError: as `evaluate` does.
+    """
     try:
         jobs = check_count("jobs", jobs, 1, MAX_JOBS)
         check_choice("rerun", rerun, (None, "failed", "all"))

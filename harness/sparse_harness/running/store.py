@@ -18,7 +18,7 @@ from sparse_harness.seeds import digest
 
 
 class Store:
-    """A results file that this command alone may write.
+    """A results file that this command alone may write. Get one from `open_store`.
 
     Attributes:
         finished: the runs that it held when it was opened.
@@ -31,7 +31,15 @@ class Store:
             self._resume(plan, rerun)
 
     def append(self, record: Record, result: Result) -> None:
-        """Keep a run. Its record goes last, so that a record always has its files."""
+        """Keep a run. Its record goes last, so that a record always has its files.
+
+        Args:
+            record: becomes the file's last line.
+            result: holds the run's output and arrays, which go into the folder beside the file.
+
+        Raises:
+            UsageError: if the disk is full or cannot be written. The file then ends with a whole record.
+        """
         with _writing(self._path):
             for suffix, content in ((".log", result.output), (".npz", result.arrays)):
                 file = run_file(self._path, record.run, suffix)
@@ -54,7 +62,10 @@ class Store:
 
     def _resume(self, plan: Plan, rerun: str | None) -> None:
         """Check that the file holds this plan's learner, and take out the runs that are to be done again."""
-        planned, limits, replaced, last = set(plan.runs()), set(), set(), b"\n"
+        planned = set(plan.runs())
+        same_limits = set()
+        replaced = set()
+        last = b"\n"
         settings = public_settings(plan.settings)
         for record, line in self._lines():
             last = line
@@ -75,8 +86,9 @@ class Store:
                 continue
             self.finished.add(record.run)
             if record.run in planned:
-                limits.add((record.time_limit_s, record.memory_limit_mb) == plan.limited(record.task).limits)
-        if limits == {False} and rerun is None:
+                limits = record.time_limit_s, record.memory_limit_mb
+                same_limits.add(limits == plan.limited(record.task).limits)
+        if same_limits == {False} and rerun is None:
             raise UsageError(
                 f"{self._path} holds runs with other limits. Use another --out, or --rerun failed or "
                 "--rerun all to do runs again with these."
@@ -87,7 +99,8 @@ class Store:
     def _rewrite(self, replaced: set[RunId]) -> None:
         """Swap in a copy without `replaced` or a torn last line. The replaced records are kept beside it."""
         folder = runs_folder(self._path)
-        draft, aside = folder / "draft.jsonl", list[bytes]()
+        draft = folder / "draft.jsonl"
+        aside: list[bytes] = []
         with draft.open("wb") as file:
             for record, line in self._lines():
                 if record is not None:
@@ -107,7 +120,16 @@ class Store:
 
 @contextmanager
 def open_store(path: Path, plan: Plan, rerun: str | None) -> Iterator[Store]:
-    """Lock a results file and resume it. The system frees the lock however the command ends."""
+    """Lock a results file and resume it. The system frees the lock however the command ends.
+
+    Args:
+        path: the results file, which need not exist.
+        plan: what the command asks for. Records that the file holds must agree with it.
+        rerun: `"failed"` or `"all"`, to take those of the plan's runs out of the file.
+
+    Raises:
+        UsageError: if the file is in use, cannot be written, or holds anything that differs from the plan.
+    """
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file. Give --out the name of a results file, such as runs.jsonl.")
     lock = FileLock(runs_folder(path.resolve()) / "lock", thread_local=False)

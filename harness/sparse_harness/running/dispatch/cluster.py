@@ -18,7 +18,16 @@ _idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
 
 
 def run_on_cluster(jobs: Iterator[Job], keep: Callable[[Job, Result], None], address: str) -> None:
-    """Do all the jobs. Dask hands those of a lost worker to another, where they give the same scores."""
+    """Do all the jobs. Dask hands those of a lost worker to another, where they give the same scores.
+
+    Args:
+        jobs: are submitted in order.
+        keep: gets each job as it finishes, one at a time.
+        address: that of the scheduler.
+
+    Raises:
+        UsageError: if Dask is not installed, the cluster cannot do a job, or a worker or `keep` raises it.
+    """
     try:
         import distributed
     except ImportError:
@@ -30,7 +39,8 @@ def run_on_cluster(jobs: Iterator[Job], keep: Callable[[Job, Result], None], add
             f"No Dask scheduler answers at {address}: {error}. Start one with `dask scheduler`."
         ) from None
     with client:
-        finishing, submitted = distributed.as_completed(loop=client.loop), {}
+        finishing = distributed.as_completed(loop=client.loop)
+        submitted = {}
 
         def submit(n_jobs: int) -> None:
             for job in islice(jobs, n_jobs):

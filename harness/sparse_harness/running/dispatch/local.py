@@ -9,8 +9,18 @@ from sparse_harness.running.planning.job import Job, Result
 
 
 def run_locally(jobs: Iterator[Job], keep: Callable[[Job, Result], None], n_workers: int) -> None:
-    """Do all the jobs. `keep` gets each as it finishes, one at a time, on a thread that Ctrl-C spares."""
-    lock, workers = threading.Lock(), [Worker() for _ in range(n_workers)]
+    """Do all the jobs. The first error, or Ctrl-C, ends the workers and is raised.
+
+    Args:
+        jobs: are taken in order.
+        keep: gets each job as it finishes, one at a time, on a thread that Ctrl-C does not interrupt.
+        n_workers: how many jobs run at once.
+
+    Raises:
+        UsageError: from `Worker.run`, or from `keep`.
+    """
+    lock = threading.Lock()
+    workers = [Worker() for _ in range(n_workers)]
 
     def drive(worker: Worker) -> None:
         while True:

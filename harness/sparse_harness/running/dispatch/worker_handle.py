@@ -1,4 +1,4 @@
-"""The command's hold on a worker, the process that does its jobs."""
+"""Starts, uses and stops a worker, the process that does jobs."""
 
 import pickle
 import subprocess
@@ -23,7 +23,12 @@ class Worker:
         self._closed = threading.Event()
 
     def run(self, job: Job) -> Result:
-        """Do a job. One that a signal ended gets a second try, with the same seeds."""
+        """Do a job. One that a signal ended gets a second try, with the same seeds.
+
+        Raises:
+            UsageError: for a fault that later jobs would meet too, such as a learner that cannot be loaded.
+            InterruptedError: if `close` was called before the job was done.
+        """
         result = self._try(job)
         if not result.interrupted:
             return result
@@ -42,9 +47,7 @@ class Worker:
             if self._closed.is_set():
                 raise InterruptedError
             if self._process is None or self._process.poll() is not None:
-                self._process = system.start_python(
-                    "sparse_harness.running.worker.main", *job.learner.preload
-                )
+                self._process = system.start_python("sparse_harness.running.worker.main")
             process = self._process
         assert process.stdin is not None and process.stdout is not None
         try:

@@ -20,27 +20,33 @@ from sparse_harness.contract.recording import Recording
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.numeric import as_numpy
 from sparse_harness.running.host.link import Link
+from sparse_harness.running.learners.finding import Learner
 from sparse_harness.running.learners.loading import describe, load, out_of_memory, own_traceback
 from sparse_harness.running.processes import system
-from sparse_harness.running.processes.wire import Broken, Message, Wire
+from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 
 
 def serve_run(wire: Wire) -> None:
-    """Do one run, and return when the harness says that it is over."""
+    """Do one run, and return when the worker at the other end of `wire` says that it is over.
+
+    Raises:
+        ConnectionLost: if the worker has gone. The learner's own errors are sent to the worker instead.
+    """
     faulthandler.enable()
     pid = os.getpid()
     wire.send("ready", pid=pid)
     request = pickle.loads(wire.receive().arrays[0])  # Pickles come only from the harness, never go to it.
     try:
         model = _learn(wire, **request)
+        _send_model(wire, model)
         while (message := wire.receive()).kind != "end":
             _answer(wire, model, message)
-    except Broken:
+    except ConnectionLost:
         raise
     except BaseException as error:
-        if os.getpid() != pid:  # A fork that the learner made must not speak for it.
+        if os.getpid() != pid:  # A fork that the learner made must not use the wire.
             os._exit(1)
-        _fail(wire, error)
+        _send_failure(wire, error)
         wire.receive()
     finally:
         for stream in (sys.stdout, sys.stderr):
@@ -49,7 +55,7 @@ def serve_run(wire: Wire) -> None:
 
 
 def _learn(
-    wire: Wire, learner: Any, settings: Any, facts: Facts, data: Any, folder: str, limit_mb: int
+    wire: Wire, learner: Learner, settings: Any, facts: Facts, data: Any, folder: str, limit_mb: int
 ) -> Model:
     system.limit_memory(limit_mb)
     with suppress(OSError):  # A cluster's machines need not have it.
@@ -60,11 +66,12 @@ def _learn(
     np.random.seed(facts.seed)  # noqa: NPY002
     seeded = _seed_torch(facts.seed)
     function = load(learner, settings)
-    seeded = seeded or _seed_torch(facts.seed)
+    if not seeded:
+        _seed_torch(facts.seed)
     link = Link(wire, facts)
     problem = Problem(link.ledger, link.play_default) if data is None else Problem(Recording(facts, data))
     try:
-        model = checked_model(function(problem, **settings))
+        return checked_model(function(problem, **settings))
     except TypeError as error:
         # A learner that takes **settings finds a mistyped one only when it passes them on.
         for name in settings:
@@ -73,18 +80,19 @@ def _learn(
         raise
     finally:
         link.close()
-        curves = problem.curves
-        wire.send(
-            "progress",
-            curves.values(),
-            names=list(curves),
-            explored=problem.explored,
-            steps=problem.budget - problem.remaining,
-        )
+        _send_progress(wire, problem)
+
+
+def _send_progress(wire: Wire, problem: Problem) -> None:
+    curves = problem.curves
+    steps = problem.budget - problem.remaining
+    wire.send("progress", curves.values(), names=list(curves), explored=problem.explored, steps=steps)
+
+
+def _send_model(wire: Wire, model: Model) -> None:
     dynamics = model.dynamics or (None, None, None)
     matrix = None if callable(model.decoder) else np.asarray(model.decoder, dtype=float)
     wire.send("model", [matrix, *dynamics], has_policy=model.policy is not None)
-    return model
 
 
 def _seed_torch(seed: int) -> bool:
@@ -104,17 +112,17 @@ def _answer(wire: Wire, model: Model, message: Message) -> None:
     elif isinstance(features := model.decode(message.arrays[0]), np.ndarray):
         wire.send("answer", [features])
     else:
-        wire.send(
-            "answer", [features.data, features.indices, features.indptr], shape=list(map(int, features.shape))
-        )
+        shape = list(map(int, features.shape))
+        wire.send("answer", [features.data, features.indices, features.indptr], shape=shape)
 
 
-def _fail(wire: Wire, error: BaseException) -> None:
-    status, text = "memory" if out_of_memory(error) else "error", describe(error)
-    if isinstance(error, Unsupported):
-        status, text = "unsupported", str(error)
-    elif isinstance(error, UsageError):
-        status, text = "usage", str(error)
+def _send_failure(wire: Wire, error: BaseException) -> None:
+    if isinstance(error, Unsupported | UsageError):
+        status = "unsupported" if isinstance(error, Unsupported) else "usage"
+        text = str(error)
+    else:
+        status = "memory" if out_of_memory(error) else "error"
+        text = describe(error)
     with suppress(Exception):  # The learner may have closed the descriptor.
         os.write(2, own_traceback(error).encode(errors="replace"))
     wire.send("failed", status=status, error=text[:2000])

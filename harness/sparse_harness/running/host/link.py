@@ -1,38 +1,45 @@
-"""A learner's way to its world, which lives in the harness's process."""
+"""A learner's way to its world, which lives in the worker's process."""
 
 import os
 import threading
 import weakref
 from typing import Any
 
-from gymnasium.error import ResetNeeded
-
 from sparse_envs.batch import ALL, Copies, Start, Step
 from sparse_harness.contract.facts import Facts
 from sparse_harness.contract.ledger import Ledger
-from sparse_harness.errors import BudgetExhausted
-from sparse_harness.running.processes.wire import Message, Wire
-
-REFUSALS = {error.__name__: error for error in (BudgetExhausted, ResetNeeded, ValueError)}
+from sparse_harness.running.processes.wire import STEP_ERRORS, Message, Wire
 
 
 class Link:
-    """Takes steps over a wire, and keeps them in `ledger`. Threads may share it; other processes may not."""
+    """Takes steps by asking a `StepServer`. Threads may share it; other processes may not.
+
+    Args:
+        wire: the connection to the worker.
+        facts: what the learner is told of its world.
+
+    Attributes:
+        ledger: opens batches of the world, and keeps the learner's copy of the steps.
+        dropped: the numbers of garbage-collected batches, which the worker has yet to hear of.
+    """
 
     def __init__(self, wire: Wire, facts: Facts) -> None:
         self.ledger = Ledger(facts, self._open)
+        self.dropped: list[int] = []
         self._wire: Wire | None = wire
         self._pid = os.getpid()
         self._lock = threading.RLock()
-        self.dropped: list[int] = []
 
     def play_default(self, n_steps: float, n_episodes: float) -> None:
-        """Have the harness play uniformly by itself, which saves a message for each step."""
+        """Have the worker play uniformly until either count is reached, and copy the steps to `ledger`.
+
+        This saves a message for each step. It raises what `ask` does.
+        """
         self._check_process()
         with self._lock:
             try:
                 self.ask("play", n_steps=n_steps, n_episodes=n_episodes)
-            except tuple(REFUSALS.values()):
+            except tuple(STEP_ERRORS.values()):
                 self._copy_played()  # The steps up to the refusal are spent.
                 raise
             self._copy_played()
@@ -42,13 +49,21 @@ class Link:
         while more:
             _, fields, columns = self.ask("played")
             self.ledger.record(len(columns[0]), **dict(zip(fields["names"], columns, strict=True)))
-            self.ledger.n_resets, more = fields["n_resets"], fields["more"]
+            self.ledger.n_resets = fields["n_resets"]
+            more = fields["more"]
 
     def _open(self, n_copies: int) -> "_RemoteBatch":
-        dropped, self.dropped = self.dropped, []
+        dropped = self.dropped
+        self.dropped = []
         return _RemoteBatch(self, self.ask("open", n_copies=n_copies, dropped=dropped).fields["batch"])
 
     def ask(self, kind: str, *arrays: Any, **fields: Any) -> Message:
+        """Send a request, with the arguments of `Wire.send`, and return the reply.
+
+        Raises:
+            BudgetExhausted, ResetNeeded, ValueError: if the worker refuses it.
+            RuntimeError: after `close`, or in another process than the learner's own.
+        """
         self._check_process()
         with self._lock:
             if self._wire is None:
@@ -56,10 +71,11 @@ class Link:
             self._wire.send(kind, arrays, **fields)
             reply = self._wire.receive()
         if reply.kind == "refused":
-            raise REFUSALS[reply.fields["type"]](reply.fields["error"])
+            raise STEP_ERRORS[reply.fields["type"]](reply.fields["error"])
         return reply
 
     def close(self) -> None:
+        """Refuse all later steps."""
         with self._lock:
             self._wire = None
 
@@ -75,7 +91,8 @@ class Link:
 
 class _RemoteBatch:
     def __init__(self, link: Link, number: int) -> None:
-        self._link, self._number = link, number
+        self._link = link
+        self._number = number
         weakref.finalize(self, lambda: link.dropped.append(number))
 
     def reset(self, copies: Copies) -> Start:

@@ -1,7 +1,8 @@
-"""The process in which learners start. It is clean of every world, and is either a run or the parent of runs.
+"""The host: the process in which learners start. It never holds a world.
 
-Where forking is safe it loads the slow libraries once, and forks for each run. The forks use its pipes in
-turn, so after any run that does not end cleanly it goes too, in the same way, and the harness starts another.
+Where forking is safe, it loads the slow libraries once and forks for each run. The forks use its pipes in
+turn. A run that does not end cleanly may leave half a message in them, so the host then exits as that run
+did, and the worker starts another. Elsewhere the host does one run itself.
 """
 
 import importlib
@@ -15,28 +16,29 @@ from typing import NoReturn
 import psutil
 
 from sparse_harness.running.host import child
-from sparse_harness.running.learners import finding as _finding  # noqa: F401  Each run unpickles a Learner.
 from sparse_harness.running.processes import system
-from sparse_harness.running.processes.wire import Broken, Wire, take_standard_streams
+from sparse_harness.running.processes.wire import ConnectionLost, Wire, take_standard_streams
 
+# An exit code that a learner's own `os._exit` is unlikely to use.
 _CLEAN_EXIT = 86
 
 
 def main() -> None:
+    """Serve runs. The arguments are `fork` or `spawn`, and then the libraries to load before forking."""
     mode, *preload = sys.argv[1:]
-    wire, harness = Wire(*take_standard_streams()), psutil.Process(os.getppid())
+    wire = Wire(*take_standard_streams())
+    worker = psutil.Process(os.getppid())
     system.forbid_core_files()
     if mode == "spawn":
-        system.finish_imports()
-        threading.Thread(target=_follow, args=(harness,), daemon=True).start()
+        threading.Thread(target=_exit_after, args=(worker,), daemon=True).start()
         _run(wire)
-    # `Transitions` and torch's optimisers import these on first use, which each fork would repeat.
-    for name in [*preload, "numpy.ma", *["torch._dynamo"] * ("torch" in preload)]:
+    if "torch" in preload:
+        preload.append("torch._dynamo")  # The optimisers import it on first use, which takes seconds.
+    for name in preload:
         with suppress(Exception):  # The learner's own import will report it.
             importlib.import_module(name)
-    system.finish_imports()
     system.adopt_orphans()
-    while (code := _fork(wire, harness)) == _CLEAN_EXIT:
+    while (code := _run_in_fork(wire, worker)) == _CLEAN_EXIT:
         pass
     if code < 0:
         with suppress(OSError):
@@ -45,13 +47,15 @@ def main() -> None:
     os._exit(code)
 
 
-def _fork(wire: Wire, harness: psutil.Process) -> int:
+def _run_in_fork(wire: Wire, worker: psutil.Process) -> int:
+    """Do one run in a fork, kill all that it leaves running, and return its exit code."""
     pid = os.fork()
     if pid == 0:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         os.setpgid(0, 0)  # A learner that signals its own group must not hit this process.
         _run(wire)
-    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == harness.pid or _leave())
+    # A timer checks that the worker is alive, since a process that forks must have no threads.
+    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == worker.pid or system.exit_with_descendants(1))
     signal.setitimer(signal.ITIMER_REAL, 0.25, 0.25)
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     with suppress(ChildProcessError):  # Raised when nothing is left, which saves a scan of all processes.
@@ -62,29 +66,24 @@ def _fork(wire: Wire, harness: psutil.Process) -> int:
 
 def _run(wire: Wire) -> NoReturn:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: _let_go(wire))
+        os.register_at_fork(after_in_child=lambda: _disconnect(wire))
     code = 1
     try:
-        with suppress(Broken):
+        with suppress(ConnectionLost):
             child.serve_run(wire)
             code = _CLEAN_EXIT
     finally:
         os._exit(code)  # Whatever threads the learner left running.
 
 
-def _let_go(wire: Wire) -> None:
-    """Keep a learner's forks off the pipes, so that the harness sees them close when the learner dies."""
+def _disconnect(wire: Wire) -> None:
+    """Keep a learner's forks off the pipes, so that the worker sees them close when the learner dies."""
     with open(os.devnull, "r+b") as nothing:
         for pipe in (wire.reader, wire.writer):
             with suppress(OSError):
                 os.dup2(nothing.fileno(), pipe.fileno(), inheritable=False)
 
 
-def _follow(harness: psutil.Process) -> None:
-    harness.wait()
-    _leave()
-
-
-def _leave() -> NoReturn:
-    system.end_descendants()
-    os._exit(1)
+def _exit_after(worker: psutil.Process) -> None:
+    worker.wait()
+    system.exit_with_descendants(1)

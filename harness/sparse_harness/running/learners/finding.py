@@ -1,4 +1,4 @@
-"""From what a user names to a learner that can be sent to any process. None of its code runs here."""
+"""Resolves a user's learner to a value that can be sent to any process. None of its code runs here."""
 
 import inspect
 import os
@@ -27,8 +27,12 @@ class Learner:
     Attributes:
         name: its default name in records.
         entry_point: how records name it, without any folder.
-        module, function, file: where it is defined; `payload` holds its pickle instead where that is nowhere.
+        source_hash: stands for `sources`, and for the function's name or fingerprint.
+        module, function, file: where it is defined.
+        payload: its pickle, if no other process could import it.
+        sources: the text of its module and of the local ones that this imports, by name.
         search_path: the folders from which it imports.
+        preload: the slow libraries that it imports.
     """
 
     name: str
@@ -51,7 +55,11 @@ def listed_learners() -> dict[str, str]:
 
 
 def find_learner(learner: str | Callable[..., Any]) -> Learner:
-    """Resolve a listed name, `module:function`, `path.py:function`, or a function itself."""
+    """Resolve a listed name, `module:function`, `path.py:function`, or a function itself.
+
+    Raises:
+        UsageError: if there is no such name, module or file, or the function cannot be pickled.
+    """
     if callable(learner):
         return _from_callable(learner)
     if not isinstance(learner, str):
@@ -71,8 +79,8 @@ def find_learner(learner: str | Callable[..., Any]) -> Learner:
 
 
 @contextmanager
-def reachable(learner: Learner) -> Iterator[Learner]:
-    """Write the learner's sources to a temporary folder, if this machine does not have its files."""
+def with_sources_on_disk(learner: Learner) -> Iterator[Learner]:
+    """Yield the learner. If this machine lacks its files, they are in a temporary folder meanwhile."""
     if not learner.sources or (learner.payload is None and Path(learner.file or "").is_file()):
         yield learner
         return
@@ -101,24 +109,31 @@ def _from_file(path: Path, function: str) -> Learner:
     if not path.is_file():
         raise unknown("learner file", str(path), map(str, path.parent.glob("*.py")))
     path = path.absolute()
-    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem.replace(".", "_")]
+    root = path.parent
+    parts = [] if path.stem == "__init__" else [path.stem.replace(".", "_")]
     while (root / "__init__.py").is_file() and root.name.isidentifier():  # For its relative imports.
-        root, parts = root.parent, [root.name, *parts]
-    module, search_path = ".".join(parts), _search_path(root, path.parent, Path.cwd())
+        parts.insert(0, root.name)
+        root = root.parent
+    module = ".".join(parts)
+    search_path = _search_path(root, path.parent, Path.cwd())
     if parts[0] in (*sys.stdlib_module_names, "__main__", "numpy", "gymnasium", *_PRELOADED):
         module = f"_{path.stem.replace('.', '_')}_learner"
     sources = {module: Source(path, path.read_bytes())}
     outside = gather(sources, [module.rpartition(".")[0]], search_path)
     where = {"module": module, "function": function, "file": str(path)}
-    name, entry_point = _name(path.stem, function), f"{path.name}:{function}"
+    name = _name(path.stem, function)
+    entry_point = f"{path.name}:{function}"
     return _learner(name, entry_point, function.encode(), sources, outside, search_path, **where)
 
 
 def _from_callable(learner: Callable[..., Any]) -> Learner:
     inner = getattr(learner, "func", learner)  # Looks through a functools.partial.
-    name, module = getattr(inner, "__name__", type(inner).__name__), str(getattr(inner, "__module__", ""))
-    search_path, home = _search_path(), sys.modules.get(module)
-    spec, file = locate(module, search_path), getattr(home, "__file__", None)
+    name = getattr(inner, "__name__", type(inner).__name__)
+    module = str(getattr(inner, "__module__", ""))
+    search_path = _search_path()
+    home = sys.modules.get(module)
+    spec = locate(module, search_path)
+    file = getattr(home, "__file__", None)
     importable = spec is not None and spec.origin == file
     if importable and inspect.isfunction(learner) and getattr(home, name, None) is learner:
         listed = {value: key for key, value in listed_learners().items()}

@@ -11,19 +11,28 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sparse_harness.errors import UsageError, unknown
-
-if TYPE_CHECKING:
-    from sparse_harness.running.learners.finding import Learner
+from sparse_harness.running.learners.finding import Learner
 
 _EXTRAS = {"torch": "torch", "pyspiel": "games", "pettingzoo": "games", "distributed": "cluster"}
-_PLUMBING = (str(Path(__file__).parents[2]), "<frozen ", str(Path(importlib.__file__).parent))
+# Tracebacks leave out the frames of files that start like this.
+_HARNESS_FILES = (str(Path(__file__).parents[2]), "<frozen ", str(Path(importlib.__file__).parent))
 
 
-def load(learner: "Learner", settings: dict[str, Any]) -> Callable[..., Any]:
-    """Return the learner's function, as its source stood when the command started."""
+def load(learner: Learner, settings: dict[str, Any]) -> Callable[..., Any]:
+    """Return the learner's function, as its source stood when the command started.
+
+    This changes `sys.path` and `sys.meta_path` for the rest of the process.
+
+    Args:
+        learner: from `find_learner`.
+        settings: are checked against the function's signature.
+
+    Raises:
+        UsageError: if importing it fails, or it cannot be called with these settings.
+    """
     sys.path[:] = dict.fromkeys([*learner.search_path, *sys.path])
     sys.meta_path.insert(sys.meta_path.index(PathFinder), _SnapshotFinder(learner))
     importlib.invalidate_caches()
@@ -49,7 +58,7 @@ def load(learner: "Learner", settings: dict[str, Any]) -> Callable[..., Any]:
 
 
 def missing_extra(user: str, module: str) -> UsageError:
-    """Return the error for a module that comes with one of our extras."""
+    """Return the error that says which extra holds the `module` that `user`, a learner or flag, needs."""
     extra = _EXTRAS[module]
     return UsageError(f"{user} needs the {extra} extra: pip install '.[{extra}]' in a clone of sparse-envs.")
 
@@ -78,10 +87,10 @@ def own_traceback(error: BaseException) -> str:
 
 
 def _own_frames(summary: traceback.TracebackException) -> list[traceback.FrameSummary]:
-    return [frame for frame in summary.stack if not frame.filename.startswith(_PLUMBING)]
+    return [frame for frame in summary.stack if not frame.filename.startswith(_HARNESS_FILES)]
 
 
-def _check_call(function: Any, learner: "Learner", settings: dict[str, Any]) -> None:
+def _check_call(function: Any, learner: Learner, settings: dict[str, Any]) -> None:
     if not callable(function):
         raise UsageError(f"{learner.entry_point} is {type(function).__name__}, but must be a function.")
     try:
@@ -102,7 +111,9 @@ def _check_call(function: Any, learner: "Learner", settings: dict[str, Any]) -> 
 
 
 class _SnapshotFinder:
-    def __init__(self, learner: "Learner") -> None:
+    """Makes imports of the learner's modules use their text in `learner.sources`."""
+
+    def __init__(self, learner: Learner) -> None:
         self._learner = learner
 
     def find_spec(

@@ -1,4 +1,4 @@
-"""Packs a learner that no other process could import, such as a notebook's, and says when it has changed."""
+"""Packs a learner that no other process could import, such as a notebook's, and fingerprints its code."""
 
 import dis
 import io
@@ -14,16 +14,21 @@ from sparse_harness.errors import UsageError
 from sparse_harness.numeric import as_numpy
 
 
-def pack(learner: Callable[..., Any], homeless: str) -> tuple[bytes, bytes, set[str]]:
+def pack(learner: Callable[..., Any], by_value: str) -> tuple[bytes, bytes, set[str]]:
     """Return the learner's pickle, its fingerprint, and the modules that it uses.
 
     Args:
-        homeless: the module whose functions and classes travel whole, as those of `__main__` do.
+        learner: any callable.
+        by_value: a module whose functions and classes are pickled with their code, as those of `__main__`
+            are, and not by name.
+
+    Raises:
+        UsageError: if the learner holds something that cannot be pickled.
     """
-    module = None if homeless == "__main__" else sys.modules.get(homeless)
-    register = module is not None and homeless not in cloudpickle.list_registry_pickle_by_value()
+    module = None if by_value == "__main__" else sys.modules.get(by_value)
+    register = module is not None and by_value not in cloudpickle.list_registry_pickle_by_value()
     fingerprint = io.BytesIO()
-    pickler = _Fingerprinter(fingerprint, {homeless, "__main__"})
+    pickler = _Fingerprinter(fingerprint, {by_value, "__main__"})
     try:
         if register:
             cloudpickle.register_pickle_by_value(module)
@@ -36,16 +41,16 @@ def pack(learner: Callable[..., Any], homeless: str) -> tuple[bytes, bytes, set[
     finally:
         if register:
             cloudpickle.unregister_pickle_by_value(module)
-    return payload, fingerprint.getvalue(), pickler.modules - {homeless, "__main__"}
+    return payload, fingerprint.getvalue(), pickler.modules - {by_value, "__main__"}
 
 
 class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles what code does, without the file names, line numbers and ids that differ in each session."""
 
-    def __init__(self, file: io.BytesIO, homeless: set[str]) -> None:
+    def __init__(self, file: io.BytesIO, by_value: set[str]) -> None:
         super().__init__(file)
         self.modules: set[str] = set()
-        self._homeless = homeless
+        self._by_value = by_value
         self._seen: dict[int, Any] = {}
 
     def persistent_id(self, obj: Any) -> Any:
@@ -66,7 +71,7 @@ class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _definition(self, obj: Any) -> Any:
         self.modules.add(str(obj.__module__))
-        if id(obj) in self._seen or (obj.__module__ not in self._homeless and "<" not in obj.__qualname__):
+        if id(obj) in self._seen or (obj.__module__ not in self._by_value and "<" not in obj.__qualname__):
             return obj.__module__, obj.__qualname__
         self._seen[id(obj)] = obj
         if isinstance(obj, type):

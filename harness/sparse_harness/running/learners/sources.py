@@ -23,11 +23,12 @@ class Source(NamedTuple):
 
     @property
     def is_package(self) -> bool:
+        """Whether the file is an `__init__.py`."""
         return self.path.name == "__init__.py"
 
 
 def locate(name: str, search_path: list[str]) -> ModuleSpec | None:
-    """Find a module, without importing the packages that hold it."""
+    """Find the module `name` in the folders `search_path`, or return None. Nothing is imported."""
     top, *rest = name.split(".")
     spec = PathFinder.find_spec(top, search_path)
     if spec is None and top.isidentifier() and top != "__main__":
@@ -48,10 +49,18 @@ def gather(
 ) -> set[str]:
     """Add to `sources` the `wanted` modules and all they import, if they are local or in `package`.
 
+    Args:
+        sources: the modules found so far, by name. Their imports are followed too.
+        wanted: names of modules. Those that cannot be found are passed over.
+        search_path: the folders to look in.
+        package: a top-level package whose modules count although it is installed.
+
     Returns:
         The names that they import from anywhere else.
     """
-    pending, seen, outside = list(wanted), set(sources), set()
+    pending = list(wanted)
+    seen = set(sources)
+    outside = set()
     for name, source in sources.items():
         pending += _imports(name, source)
     while pending:
@@ -74,7 +83,7 @@ def gather(
 
 
 def source_hash(sources: dict[str, Source], extra: bytes) -> str:
-    """Hash the sources, whatever their line ends, so that a Windows checkout agrees with any other."""
+    """Hash `sources` and `extra` to 16 digits. Line ends do not count, so a Windows checkout agrees."""
     total = hashlib.sha256(extra)
     for name in sorted(sources):
         total.update(

@@ -25,7 +25,14 @@ MAX_NAME_LENGTH = 200
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """One learner on some tasks. `tasks` are as declared, and `limits` replace theirs."""
+    """One learner on some tasks.
+
+    Attributes:
+        name, settings, commit, key, suite: as in the records.
+        tasks: by name, with the limits that they declare.
+        limits: the fields of `Task` that the command replaces.
+        shard: which part of the runs to do, and the number of parts.
+    """
 
     learner: Learner
     name: str
@@ -46,16 +53,20 @@ class Plan:
         return map(RunId._make, islice(every, (index - 1) % n_shards, None, n_shards))
 
     def limited(self, task: str) -> Task:
+        """Return the task of this name, with the limits that apply to its runs."""
         return self.tasks[task].model_copy(update=self.limits)
 
     def job(self, run: RunId) -> Job:
+        """Return what a worker needs to do `run`."""
         task = self.limited(run.task)
         return Job(
             run=run, task=task, learner=self.learner, settings=self.settings, key=self.key, folder=os.getcwd()
         )
 
     def record(self, job: Job, result: Result) -> Record:
-        task, error = job.task, result.error and public_text(result.error, self.settings)
+        """Return the record of a `job` that ended in `result`, without folders or secrets."""
+        task = job.task
+        error = result.error and public_text(result.error, self.settings)
         official = shipped_tasks().get(task.name, self.tasks[task.name])
         measured = {"steps": 0, "wall_time_s": 0.0, "cpu_time_s": 0.0, **result.fields}
         if result.status != "ok":
@@ -100,7 +111,11 @@ def make_plan(
     memory_limit_mb: int | None,
     shard: str | None,
 ) -> Plan:
-    """Check the arguments of `evaluate`, or raise a `UsageError`."""
+    """Return the plan for these arguments, which are those of `evaluate`.
+
+    Raises:
+        UsageError: for a bad argument, or a learner or suite that cannot be found.
+    """
     found = find_learner(learner)
     chosen, tasks_by_name, default_worlds = choose_tasks(suite, tasks)
     limits: dict[str, Any] = {}
@@ -132,10 +147,19 @@ def make_plan(
 def choose_tasks(
     suite: str | os.PathLike[str] | None, names: Sequence[str] | None
 ) -> tuple[Suite | None, dict[str, Task], int]:
-    """Return the suite if there is one, the chosen tasks, and their default number of worlds."""
+    """Return the suite if there is one, the chosen tasks, and their default number of worlds.
+
+    Args:
+        suite: a shipped suite's name or a TOML file; `quick` if there are no `names` either.
+        names: tasks of that suite or of any shipped one; by default all of that suite's.
+
+    Raises:
+        UsageError: for a bad suite, an unknown task, or tasks of different tracks.
+    """
     chosen = load_suite(suite or "quick") if suite or not names else None
     own = {task.name: task for task in chosen.tasks} if chosen else {}
-    known, tasks = shipped_tasks() | own, {}
+    known = shipped_tasks() | own
+    tasks = {}
     for name in [names] if isinstance(names, str) else names or own:
         if name not in known:
             raise unknown("task", name, known)
@@ -146,8 +170,8 @@ def choose_tasks(
         )
     if chosen is not None:
         return chosen, tasks, chosen.n_worlds
-    homes = [next(s for s in shipped_suites().values() if task in s.tasks) for task in tasks.values()]
-    return None, tasks, min(home.n_worlds for home in homes)
+    suites = [next(s for s in shipped_suites().values() if task in s.tasks) for task in tasks.values()]
+    return None, tasks, min(each.n_worlds for each in suites)
 
 
 def _label(what: str, text: str) -> str:

@@ -37,7 +37,10 @@ def machine_fields() -> dict[str, Any]:
 
 
 def learner_commit(learner: Learner) -> str | None:
-    """Return the commit that holds the learner's file, with `-dirty` if its sources have changed since."""
+    """Return the commit that holds the learner's file, with `-dirty` if its sources have changed since.
+
+    For a package that pip installed from git, it is that commit. Anything else gives None.
+    """
     if learner.file is None:
         return None
     path = Path(learner.file)
@@ -56,7 +59,12 @@ def learner_commit(learner: Learner) -> str | None:
 
 
 def public_settings(value: Any, name: str = "") -> Any:
-    """Return settings with secrets hidden, and each absolute path cut to its last part and a hash."""
+    """Return settings with secrets hidden, and each absolute path cut to its last part and a hash.
+
+    Args:
+        value: the settings, or any JSON value within them.
+        name: the key under which `value` stands, which says whether it is a secret.
+    """
     if isinstance(value, dict):
         return {key: public_settings(item, key) for key, item in value.items()}
     if isinstance(value, list):
@@ -69,7 +77,12 @@ def public_settings(value: Any, name: str = "") -> Any:
 
 
 def public_text(text: str, settings: dict[str, Any]) -> str:
-    """Return an error as one short line that can be published. The run's log keeps it whole."""
+    """Return an error as one short line that can be published. The run's log keeps it whole.
+
+    Args:
+        text: loses its folders, the user's name, and the secrets in the environment.
+        settings: the learner's, whose secrets are hidden too.
+    """
     for name, value in (*os.environ.items(), *settings.items()):
         if _SECRET.search(name) and isinstance(value, str) and len(value) >= 6:
             text = text.replace(value, "<hidden>")

@@ -1,26 +1,25 @@
 """All that the runner does differently on Linux, macOS and Windows."""
 
 import ctypes
-import gc
 import os
 import platform
 import re
 import signal
 import subprocess
 import sys
-import traceback
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NoReturn
 
 import psutil
 
+if sys.platform != "win32":
+    import resource
+
 LINUX = sys.platform == "linux"
-PIPE_BYTES = 2**19
 _PR_SET_CHILD_SUBREAPER = 36
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-# Page faults would take a tenth of a short run. So glibc keeps 64 MB of freed memory, and uses huge pages.
+# glibc then reuses freed memory and asks for huge pages, which spares `basis-search` most of its page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**26}"
 
 
@@ -30,67 +29,23 @@ def can_fork() -> bool:
 
 
 def start_python(module: str, *arguments: str, stderr: int | None = None) -> subprocess.Popen[bytes]:
-    """Run a module's `main` with pipes for its input and output, out of reach of the terminal's Ctrl-C.
+    """Start an interpreter with pipes for its input and output, out of reach of the terminal's Ctrl-C.
 
     It gets one thread for linear algebra and a fixed hash seed, so that no score depends on `--jobs`.
-    Garbage collection, a tenth of the time that imports take, is off until `main` calls `finish_imports`.
+
+    Args:
+        module: the module whose `main` it calls.
+        arguments: its `sys.argv[1:]`.
+        stderr: the descriptor for its error stream; by default this process's.
     """
     variables = {"GLIBC_TUNABLES": _MALLOC, **os.environ, **dict.fromkeys(_THREAD_VARIABLES, "1")}
     variables |= {"PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:replace"}
-    apart: dict[str, Any] = {"start_new_session": True}
+    own_group: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
-        apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    code = f"import gc; gc.disable(); from {module} import main; main()"
-    command = [sys.executable, "-P", "-u", "-c", code, *arguments]
+        own_group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    command = [sys.executable, "-P", "-u", "-c", f"from {module} import main; main()", *arguments]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
-    return subprocess.Popen(command, env=variables, **pipes, **apart)
-
-
-class ForkedPython:
-    """Does what `start_python` does, by forking a process that it started. The fork sees all that is here."""
-
-    def __init__(self, module: str, *arguments: str, stderr: int) -> None:
-        main = import_module(module).main
-        (its_input, our_output), (our_input, its_output) = os.pipe(), os.pipe()
-        self.pid = os.fork()
-        if self.pid == 0:
-            try:
-                os.setsid()
-                for standard, descriptor in enumerate((its_input, its_output, stderr)):
-                    os.dup2(descriptor, standard)
-                os.closerange(3, its_output + 1)  # The last to be opened has the highest number.
-                sys.argv[1:] = arguments
-                main()
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(1)
-        os.close(its_input)
-        os.close(its_output)
-        self.stdin, self.stdout = os.fdopen(our_output, "wb"), os.fdopen(our_input, "rb")
-        self._process = psutil.Process(self.pid)
-
-    def wait(self, timeout: float | None = None) -> int:
-        """As `Popen.wait`, which also gives 0 for a process that was reaped elsewhere."""
-        try:
-            return int(self._process.wait(timeout) or 0)
-        except psutil.TimeoutExpired as error:
-            raise subprocess.TimeoutExpired("fork", error.seconds) from None
-
-
-def finish_imports() -> None:
-    """Collect garbage from now on, but not among what is loaded, whose pages each fork would then copy."""
-    gc.freeze()
-    gc.enable()
-
-
-def widen_pipe(pipe: IO[bytes]) -> None:
-    """On Linux, let a pipe hold a whole piece of played steps, if the user's quota allows."""
-    if sys.platform == "linux":
-        import fcntl
-
-        with suppress(OSError):
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+    return subprocess.Popen(command, env=variables, **pipes, **own_group)
 
 
 def adopt_orphans() -> None:
@@ -102,8 +57,6 @@ def adopt_orphans() -> None:
 def limit_memory(limit_mb: int) -> None:
     """On Linux, make this process's allocations fail once they add `limit_mb` to what it has now."""
     if sys.platform == "linux":
-        import resource
-
         # RLIMIT_AS would break torch, which maps far more than it uses, and RLIMIT_RSS does nothing.
         limit = min(psutil.Process().memory_info().data + limit_mb * 2**20, 2**62)
         ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
@@ -112,9 +65,8 @@ def limit_memory(limit_mb: int) -> None:
 
 
 def forbid_core_files() -> None:
+    """Keep this process and its descendants from writing a core file when they crash."""
     if sys.platform != "win32":
-        import resource
-
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
@@ -136,7 +88,7 @@ def dump_stack(process: psutil.Process) -> None:
 
 
 def end_group(leader: int) -> None:
-    """Kill the processes in the group of one that `start_python` started, orphaned or not."""
+    """Kill the process group of `leader`, a process id from `start_python`. That reaches orphans too."""
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(leader, signal.SIGKILL)
@@ -156,7 +108,14 @@ def end_descendants() -> None:
                 process.wait(0.1)
 
 
+def exit_with_descendants(code: int) -> NoReturn:
+    """Kill every process below this one, and exit with `code` at once, from any thread."""
+    end_descendants()
+    os._exit(code)
+
+
 def describe_exit(code: int) -> str:
+    """Say how a process ended, given its exit code, which is negative for a signal."""
     if code < 0:
         return f"was killed by a signal: {signal.strsignal(-code)}"
     return f"exited with code {code}"

@@ -1,4 +1,4 @@
-"""The worker's hold on the host, the process in which learners start."""
+"""Starts and stops the host, the process in which learners start."""
 
 import subprocess
 import threading
@@ -6,64 +6,67 @@ from contextlib import suppress
 
 from sparse_harness.running.planning.job import Result
 from sparse_harness.running.processes import system
-from sparse_harness.running.processes.wire import Broken, Wire
+from sparse_harness.running.processes.wire import ConnectionLost, Wire
 
 _GRACE_S = 2.0
 
 
 class Host:
-    """Starts a host whose output goes to the descriptor `output`. Once closed, it is of no more use.
+    """Starts a host process. Once closed, it is of no more use.
 
-    A process that holds no secret and has no thread yet may be forked, which saves loading NumPy again.
+    Args:
+        preload: the libraries that it imports before it forks any run.
+        output: the descriptor that gets all that it and its runs print.
+
+    Attributes:
+        wire: the connection to the process of the current run.
     """
 
-    def __init__(self, preload: tuple[str, ...], output: int, *, may_fork_this_process: bool = False) -> None:
-        self.preload, self.closed = preload, False
+    def __init__(self, preload: tuple[str, ...], output: int) -> None:
+        self.preload = preload
+        self.closed = False
         arguments = ["fork", *preload] if system.can_fork() else ["spawn"]
-        start = system.ForkedPython if may_fork_this_process and system.can_fork() else system.start_python
-        self._process = start("sparse_harness.running.host.main", *arguments, stderr=output)
+        self._process = system.start_python("sparse_harness.running.host.main", *arguments, stderr=output)
         assert self._process.stdin is not None and self._process.stdout is not None
-        system.widen_pipe(self._process.stdin)
         self.wire = Wire(self._process.stdout, self._process.stdin)
         self._pid: int | None = None
 
     def await_ready(self) -> int:
-        """Return the id of the process that waits for the next run."""
+        """Return the id of the process that waits for the next run.
+
+        Raises:
+            ConnectionLost: if the host has gone.
+        """
         if self._pid is None:
             message = self.wire.receive()
             if message.kind != "ready":
-                raise Broken
+                raise ConnectionLost
             self._pid = int(message.fields["pid"])
         return self._pid
 
-    def dismiss(self) -> None:
-        """Tell the learner's process to go, and do not wait for it."""
-        if self._pid is not None:
-            self._pid = None
-            with suppress(Broken):
-                self.wire.send("end")
-
     def end_run(self) -> None:
-        """See the learner's process off. A host that is fit for another run answers with a fresh fork."""
-        # Whatever the learner does on its way out, its result stands and the wait is short.
+        """Tell the learner's process to exit, and wait for it. Close the host unless it can do more runs."""
+        # Whatever the learner does as it exits, its result stands and the wait is short.
         timer = threading.Timer(_GRACE_S, system.end_descendants)
         timer.start()
+        self._pid = None
         try:
-            self.dismiss()
+            self.wire.send("end")
             self.await_ready()
-        except Broken:
+        except ConnectionLost:
             self.close()
         finally:
             timer.cancel()
             timer.join()
 
-    def crash(self) -> Result:
-        """Close a host whose wire has broken, and say how the learner's process ended."""
+    def close_after_crash(self) -> Result:
+        """Close a host whose connection is lost, and return a result that says how the run ended."""
         try:
             code = self._process.wait(_GRACE_S)
             error = f"The learner's process {system.describe_exit(code)}."
         except subprocess.TimeoutExpired:
-            code, error = 0, "The learner's process broke its connection to the harness."
+            code = 0
+            error = "The learner's process broke its connection to the harness."
         self.close()
         return Result(status="crashed", error=error, interrupted=system.ended_from_outside(code))
 

@@ -1,21 +1,26 @@
-"""The harness's side of a run: starts a learner in its process, and questions the model there."""
+"""The worker's side of a run: starts a learner in its process, and questions the model there."""
 
 import pickle
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.model import Model
-from sparse_harness.running.processes.wire import Broken, Message, Wire
+from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 from sparse_harness.running.worker.serving import StepServer
 from sparse_harness.running.worker.watchdog import Watchdog
 from sparse_harness.tracks.trial import CURVE_PREFIX, Trial
 
 
 class LearnerFailed(Exception):
-    """The learner's process reported that it cannot go on."""
+    """The learner's process reported that it cannot go on.
+
+    Attributes:
+        status: `unsupported`, `memory` or `error` as in a record, or `usage` if no run could go on.
+    """
 
     def __init__(self, status: Any, error: Any) -> None:
         super().__init__(str(error))
@@ -25,18 +30,35 @@ class LearnerFailed(Exception):
 class RemoteLearner:
     """A learner in another process. Nothing that it sends is trusted.
 
+    Args:
+        wire: the connection to its process.
+        watchdog: is told when the learner is at work.
+        trial: supplies its facts and its steps.
+
     Attributes:
         curves, explored, steps: what it reports of its own progress; no score depends on them.
     """
 
     def __init__(self, wire: Wire, watchdog: Watchdog, trial: Trial) -> None:
         self.curves: dict[str, Array] = {}
-        self.explored, self.steps = False, 0
-        self._wire, self._watchdog, self._trial = wire, watchdog, trial
+        self.explored = False
+        self.steps = 0
+        self._wire = wire
+        self._watchdog = watchdog
+        self._trial = trial
         self._server = StepServer(wire, watchdog, trial.source) if isinstance(trial.source, Ledger) else None
 
     def learn(self, **request: Any) -> Model:
-        """Run the learner, and return its model, whose decoder and policy call back into its process."""
+        """Run the learner, and return its model, whose decoder and policy call back into its process.
+
+        Args:
+            request: what its process needs besides the trial: the learner, its settings and its folder.
+
+        Raises:
+            LearnerFailed: if the learner raised. Its decoder and policy raise this too.
+            ConnectionLost: if its process died, or broke the protocol.
+            InvalidModel: if its matrices do not make a model.
+        """
         source = self._trial.source
         request |= {"facts": self._trial.facts, "data": None if isinstance(source, Ledger) else source}
         with self._watchdog.clock():
@@ -45,7 +67,7 @@ class RemoteLearner:
                 try:
                     self._serve(message)
                 except (LookupError, TypeError, ValueError, AttributeError):
-                    raise Broken from None
+                    raise ConnectionLost from None
         self._server = None
         matrix, state_matrix, action_matrix, bias = message.arrays
         return Model(
@@ -62,21 +84,17 @@ class RemoteLearner:
             self.curves = {
                 CURVE_PREFIX + n: points for n, points in zip(fields["names"], arrays, strict=True)
             }
-            self.explored, self.steps = (
-                bool(fields["explored"]),
-                min(abs(int(fields["steps"])), self._trial.facts.budget),
-            )
+            self.explored = bool(fields["explored"])
+            self.steps = min(abs(int(fields["steps"])), self._trial.facts.budget)
             return
         if self._server is None:
-            raise Broken
+            raise ConnectionLost
         self._server.answer(message)
 
     def _decode(self, observations: Array) -> Any:
         answer = self._ask("decode", observations)
         if "shape" not in answer.fields:
             return answer.arrays[0]
-        from scipy import sparse  # Slow to load, and few learners need it.
-
         features = sparse.csr_array(tuple(answer.arrays), shape=tuple(answer.fields["shape"]))
         features.check_format(full_check=True)
         return features
@@ -89,7 +107,7 @@ class RemoteLearner:
             self._wire.send(kind, arrays)
             answer = self._receive()
         if answer.kind != "answer":
-            raise Broken
+            raise ConnectionLost
         return answer
 
     def _receive(self) -> Message:

@@ -6,25 +6,39 @@ from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_envs.batch import ALL, Batch
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.play import default_policy, play
-from sparse_harness.running.host.link import REFUSALS
-from sparse_harness.running.processes.system import PIPE_BYTES
-from sparse_harness.running.processes.wire import Broken, Message, Wire
+from sparse_harness.running.processes.wire import STEP_ERRORS, ConnectionLost, Message, Wire
 from sparse_harness.running.worker.watchdog import Watchdog
 
 MAX_OPEN_BATCHES = 4096
+# Played steps are sent in pieces, so that the learner's process never holds them twice.
+_PIECE_BYTES = 2**19
 
 
 class StepServer:
-    """The other end of a `Link`."""
+    """Answers the requests of a `Link`.
+
+    Args:
+        wire: the connection to the learner's process.
+        watchdog: says whether that process has been killed.
+        ledger: opens the world, and counts its steps.
+    """
 
     def __init__(self, wire: Wire, watchdog: Watchdog, ledger: Ledger) -> None:
-        self._wire, self._watchdog, self._ledger = wire, watchdog, ledger
+        self._wire = wire
+        self._watchdog = watchdog
+        self._ledger = ledger
         self._batches: dict[int, Batch] = {}
         self._numbers = itertools.count()
         self._policy = default_policy(ledger.facts)
         self._unsent = range(0)
 
     def answer(self, message: Message) -> None:
+        """Do what `message` asks, and send the reply. An error of `STEP_ERRORS` is sent as a refusal.
+
+        Raises:
+            ConnectionLost: if the learner's process has gone.
+            LookupError, TypeError, AttributeError: if the request is malformed.
+        """
         kind, fields, arrays = message
         try:
             if kind == "open":
@@ -34,11 +48,12 @@ class StepServer:
             elif kind == "played":
                 self._send_played()
             else:
-                batch, copies = self._batches[fields["batch"]], ALL if arrays[0] is None else arrays[0]
+                batch = self._batches[fields["batch"]]
+                copies = ALL if arrays[0] is None else arrays[0]
                 seen = batch.reset(copies) if kind == "reset" else batch.step(copies, arrays[1])
                 self._wire.send("seen", seen)
-        except tuple(REFUSALS.values()) as error:
-            name = next(name for name, refusal in REFUSALS.items() if isinstance(error, refusal))
+        except tuple(STEP_ERRORS.values()) as error:
+            name = next(name for name, refusal in STEP_ERRORS.items() if isinstance(error, refusal))
             self._wire.send("refused", type=name, error=str(error))
 
     def _open(self, n_copies: int, dropped: list[int]) -> int:
@@ -60,13 +75,14 @@ class StepServer:
 
     def _act(self, observations: Array, masks: BoolArray) -> IntArray:
         if self._watchdog.breach is not None:  # The learner is dead, and its play may have far to go.
-            raise Broken
+            raise ConnectionLost
         return self._policy(observations, masks)
 
     def _send_played(self) -> None:
         row_bytes = sum(column.nbytes for column in self._ledger.rows(0, 1).values())
-        size = PIPE_BYTES * 9 // 10 // max(row_bytes, 1) + 1
-        piece, self._unsent = self._unsent[:size], self._unsent[size:]
+        size = _PIECE_BYTES // max(row_bytes, 1) + 1
+        piece = self._unsent[:size]
+        self._unsent = self._unsent[size:]
         rows = self._ledger.rows(piece.start, len(piece))
         self._wire.send(
             "rows", rows.values(), names=list(rows), n_resets=self._ledger.n_resets, more=bool(self._unsent)

@@ -12,9 +12,9 @@ import psutil
 from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.errors import InvalidModel, UsageError
-from sparse_harness.running.learners.finding import ORACLE, Learner, reachable
+from sparse_harness.running.learners.finding import ORACLE, Learner, with_sources_on_disk
 from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.processes.wire import Broken
+from sparse_harness.running.processes.wire import ConnectionLost
 from sparse_harness.running.worker.host_handle import Host
 from sparse_harness.running.worker.output import Output
 from sparse_harness.running.worker.remote import LearnerFailed, RemoteLearner
@@ -24,35 +24,30 @@ from sparse_harness.tracks.trial import Outcome, Trial, open_trial
 
 
 class Supervisor:
-    """Owns every process below this one, so it needs a process to itself."""
+    """Does jobs. It may kill any process below this one, so it needs a process to itself."""
 
-    def __init__(self, first_host: Host, output: Output) -> None:
-        self._host, self._output = first_host, output
+    def __init__(self) -> None:
+        self._host: Host | None = None
+        self._output = Output()
 
     def run(self, job: Job) -> Result:
-        """Do a run. Only a `UsageError`, which no run of this command could escape, is raised."""
+        """Do a job. A learner that fails gives a result with that status.
+
+        Raises:
+            UsageError: for a fault that later runs would meet too, such as a learner that cannot be loaded.
+        """
         seeds = run_seeds(job.key, *job.run)
         if job.learner.entry_point == ORACLE:
-            return _oracle(open_trial(job.task, seeds))
-        host, trial = self._host_for(job.learner), open_trial(job.task, seeds)
+            return _run_oracle(open_trial(job.task, seeds))
+        host = self._host_for(job.learner)
+        trial = open_trial(job.task, seeds)
         try:
             watchdog = Watchdog(host.await_ready(), job.task.time_limit_s, job.task.memory_limit_mb)
-        except (Broken, psutil.Error):
-            return replace(host.crash(), output=self._output.take(), interrupted=True)
-        self._output.take()  # Whatever the libraries printed as they loaded.
+        except (ConnectionLost, psutil.Error):
+            return replace(host.close_after_crash(), output=self._output.take(), interrupted=True)
+        self._output.take()  # Drops whatever the libraries printed as they loaded.
         learner = RemoteLearner(host.wire, watchdog, trial)
-        try:
-            result, outcome = _examine(job, trial, learner, watchdog, host)
-            host.end_run()
-        except UsageError:
-            host.close()
-            raise
-        except Broken:
-            result, outcome = host.crash(), Outcome({})
-        finally:
-            watchdog.kill()
-        if watchdog.breach is not None:
-            result, outcome = Result(status=watchdog.breach[0], error=watchdog.breach[1]), Outcome({})
+        result, outcome = _run_to_the_end(job, trial, learner, watchdog, host)
         measured = {
             "steps": trial.source.n_steps if isinstance(trial.source, Ledger) else learner.steps,
             "explored": learner.explored,
@@ -60,27 +55,48 @@ class Supervisor:
             "cpu_time_s": round(watchdog.cpu_time_s, 3),
             "peak_memory_mb": round(watchdog.peak_memory_mb, 1),
         }
-        output, arrays = self._output.take() + result.output, _npz(outcome.arrays | learner.curves)
-        return replace(result, fields=outcome.scores | measured, output=output, arrays=arrays)
+        return replace(
+            result,
+            fields=outcome.scores | measured,
+            output=self._output.take() + result.output,
+            arrays=_npz(outcome.arrays | learner.curves),
+        )
 
     def _host_for(self, learner: Learner) -> Host:
-        if self._host.preload != learner.preload:
+        if self._host is not None and self._host.preload != learner.preload:
             self._host.close()
-        if self._host.closed:
+        if self._host is None or self._host.closed:
             self._host = Host(learner.preload, self._output.descriptor)
         return self._host
 
 
-def _examine(
+def _run_to_the_end(
     job: Job, trial: Trial, remote: RemoteLearner, watchdog: Watchdog, host: Host
 ) -> tuple[Result, Outcome]:
+    """Learn, score, and end the learner's processes. A limit that was passed overrides any other result."""
     try:
-        with reachable(job.learner) as learner:
+        result, outcome = _learn_and_score(job, trial, remote, watchdog)
+        host.end_run()
+    except UsageError:
+        host.close()
+        raise
+    except ConnectionLost:
+        result = host.close_after_crash()
+        outcome = Outcome({})
+    finally:
+        watchdog.kill()
+    if watchdog.breach is not None:
+        return Result(status=watchdog.breach.status, error=watchdog.breach.error), Outcome({})
+    return result, outcome
+
+
+def _learn_and_score(
+    job: Job, trial: Trial, remote: RemoteLearner, watchdog: Watchdog
+) -> tuple[Result, Outcome]:
+    try:
+        with with_sources_on_disk(job.learner) as learner:
             limit_mb = job.task.memory_limit_mb
             model = remote.learn(learner=learner, settings=job.settings, folder=job.folder, limit_mb=limit_mb)
-            if not callable(model.decoder) and model.policy is None:  # Nothing is left to ask it.
-                watchdog.stop()
-                host.dismiss()
             return Result(status="ok"), trial.judge(model)
     except LearnerFailed as failure:
         if failure.status == "usage":
@@ -99,10 +115,11 @@ def _examine(
     return result, Outcome({})
 
 
-def _oracle(trial: Trial) -> Result:
+def _run_oracle(trial: Trial) -> Result:
     if trial.oracle is None:
         return Result(status="unsupported", error="This track has no oracle.")
-    start, cpu_start = time.monotonic(), time.process_time()
+    start = time.monotonic()
+    cpu_start = time.process_time()
     outcome = trial.judge(trial.oracle())
     times = {
         "wall_time_s": round(time.monotonic() - start, 3),

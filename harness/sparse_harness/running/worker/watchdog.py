@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import psutil
 
@@ -13,22 +14,42 @@ from sparse_harness.running.processes import system
 _POLL_S = 0.1
 
 
+class Breach(NamedTuple):
+    """The `status` and the `error` of a run that has passed a limit."""
+
+    status: Status
+    error: str
+
+
 class Watchdog:
-    """Watches one run, and kills its processes if they pass a limit.
+    """Watches one run from a thread, and kills its processes if they pass a limit.
+
+    Args:
+        pid: the learner's process. Those that it starts are watched too.
+        time_limit_s: on the time spent inside `clock`.
+        memory_limit_mb: on all the processes together.
 
     Attributes:
-        breach: the status and the message, once a limit has been passed.
+        breach: None until a limit has been passed.
+        wall_time_s, cpu_time_s, peak_memory_mb: what the learner has used; final after `stop`.
+
+    Raises:
+        psutil.Error: if the process has gone.
     """
 
     def __init__(self, pid: int, time_limit_s: float, memory_limit_mb: int) -> None:
-        self.breach: tuple[Status, str] | None = None
-        self.wall_time_s = self.cpu_time_s = self.peak_memory_mb = 0.0
+        self.breach: Breach | None = None
+        self.wall_time_s = 0.0
+        self.cpu_time_s = 0.0
+        self.peak_memory_mb = 0.0
         self._process = psutil.Process(pid)
-        self._time_limit_s, self._memory_limit_mb = time_limit_s, memory_limit_mb
+        self._time_limit_s = time_limit_s
+        self._memory_limit_mb = memory_limit_mb
         self._cpu_before = sum(self._process.cpu_times()[:4])
         self._family = {self._process}
         self._since: float | None = None
-        self._done, self._lock = threading.Event(), threading.Lock()
+        self._done = threading.Event()
+        self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
 
@@ -40,7 +61,8 @@ class Watchdog:
             yield
         finally:
             with self._lock:
-                self.wall_time_s, self._since = self.wall_time_s + time.monotonic() - since, None
+                self.wall_time_s += time.monotonic() - since
+                self._since = None
 
     def stop(self) -> None:
         """Take the last measurements."""
@@ -66,8 +88,9 @@ class Watchdog:
                 self.kill()
                 return
 
-    def _check(self) -> tuple[Status, str] | None:
-        resident, cpu = {}, -self._cpu_before
+    def _check(self) -> Breach | None:
+        resident = {}
+        cpu = -self._cpu_before
         for process in self._family:
             with suppress(psutil.Error):
                 resident[process] = process.memory_info().rss
@@ -80,12 +103,9 @@ class Watchdog:
         self.cpu_time_s = max(self.cpu_time_s, cpu)
         self.peak_memory_mb = max(self.peak_memory_mb, sum(resident.values()) / 2**20)
         if self.peak_memory_mb > self._memory_limit_mb:
-            return (
-                "memory",
-                f"The learner went past the limit of {self._memory_limit_mb:,} MB.",
-            )
+            return Breach("memory", f"The learner went past the limit of {self._memory_limit_mb:,} MB.")
         with self._lock:
             spent = self.wall_time_s + (0.0 if self._since is None else time.monotonic() - self._since)
         if spent > self._time_limit_s:
-            return "timeout", f"The learner ran past the limit of {self._time_limit_s:g} s."
+            return Breach("timeout", f"The learner ran past the limit of {self._time_limit_s:g} s.")
         return None
