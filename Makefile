@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --ignore tests/benchmarks
 DEMO := examples/least_squares.py:learn pca eigenbasis dictionary basis-search oracle
 
 # Runs and tests start many interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-all lint bench
 
 demo: .venv/has-package
 	@rm -rf results/demo
@@ -18,7 +19,10 @@ demo: .venv/has-package
 	@$(BIN)/sparse-envs report results/demo/*.jsonl
 
 test: .venv/has-tools
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --ignore tests/benchmarks
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/has-tools
+	$(PYTEST)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

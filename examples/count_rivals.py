@@ -20,7 +20,7 @@ from sparse_harness import Model
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
 from sparse_harness.tracks.recovery.trial import task_world
-from sparse_harness.tracks.trial import open_trial
+from sparse_harness.tracks.registry import open_trial
 
 TASKS = "bandit-10", "linear-10", "linear-20", "bandit-dense-10", "linear-dense-10", "linear-few-actions-10"
 

@@ -2,20 +2,31 @@
 
 import ast
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 import sparse_baselines
 import sparse_envs
 import sparse_harness
+from sparse_harness.tracks.registry import TRACKS
+
+PACKAGES = (sparse_envs, sparse_harness, sparse_baselines)
+
+
+def names_in(file):
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import, which these tests cannot follow"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def imported(package):
-    for file in Path(package.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    return {name for file in Path(package.__file__).parent.rglob("*.py") for name in names_in(file)}
 
 
 def tops(package):
@@ -32,3 +43,50 @@ def test_baselines_see_only_the_public_contract():
     ours = {name for name in imported(sparse_baselines) if name.startswith(("sparse_harness", "sparse_envs"))}
     harmless = ("sparse_envs.arrays.", "sparse_envs.arguments.")  # Type aliases and checks of settings.
     assert {name for name in ours - public if not name.startswith(harmless)} == set()
+
+
+def import_graph():
+    """Map each of our modules to those that it names, also inside functions and under TYPE_CHECKING."""
+    files = {}
+    for package in PACKAGES:
+        root = Path(package.__file__).parents[1]
+        for file in Path(package.__file__).parent.rglob("*.py"):
+            files[".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")] = file
+    return {
+        module: {name if name in files else name.rpartition(".")[0] for name in names_in(file)} & files.keys()
+        for module, file in files.items()
+    }
+
+
+def test_no_modules_import_each_other():
+    graph = import_graph()
+    assert "sparse_harness.tracks.registry" in graph["sparse_harness.records"]
+    TopologicalSorter(graph).prepare()  # Raises CycleError, which lists the circle.
+
+
+@pytest.mark.parametrize("package", ["sparse_harness", "sparse_harness.running", "sparse_harness.tracks"])
+def test_no_folders_import_each_other(package):
+    def part(module):
+        return module.removeprefix(f"{package}.").partition(".")[0]
+
+    parts = defaultdict(set)
+    for module, names in import_graph().items():
+        if module.startswith(f"{package}."):
+            parts[part(module)] |= {part(name) for name in names if name.startswith(f"{package}.")} - {
+                part(module)
+            }
+    assert any(parts.values())
+    TopologicalSorter(parts).prepare()
+
+
+def test_outside_the_tracks_only_the_default_is_named():
+    root = Path(sparse_harness.__file__).parent
+    files = [file for pattern in ("*.py", "*.html") for file in root.rglob(pattern)]
+    naming = [
+        line.strip()
+        for file in files
+        if root / "tracks" not in file.parents
+        for line in file.read_text(encoding="utf-8").splitlines()
+        if "track" in line.lower() and any(f'"{name}"' in line for name in TRACKS)
+    ]
+    assert naming == ['DEFAULT_TRACK = "recovery"']

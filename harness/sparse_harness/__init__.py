@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from sparse_harness.tracks.recovery.features import FeatureScore, score_features
     from sparse_harness.tracks.recovery.fit import fit_dynamics
     from sparse_harness.tracks.recovery.graph import draw_graph
-    from sparse_harness.tracks.recovery.judge import Score, score
+    from sparse_harness.tracks.recovery.judge import Score
+    from sparse_harness.tracks.recovery.score import score
 
 __all__ = [
     "BudgetExhausted",
@@ -45,7 +46,8 @@ _HOMES = {
     "running.evaluate": ("evaluate",),
     "tracks.recovery.fit": ("fit_dynamics",),
     "tracks.recovery.features": ("FeatureScore", "score_features"),
-    "tracks.recovery.judge": ("Score", "score"),
+    "tracks.recovery.judge": ("Score",),
+    "tracks.recovery.score": ("score",),
     "contract.transitions": ("Transitions",),
 }
 

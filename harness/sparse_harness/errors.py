@@ -8,6 +8,10 @@ class UsageError(ValueError):
     """A bad argument or file. The command line prints its message, and no traceback."""
 
 
+class MissingExtra(UsageError):
+    """A task needs an optional dependency that is not installed."""
+
+
 class InvalidModel(ValueError):
     """What a learner returned cannot be scored."""
 

@@ -5,23 +5,16 @@ import re
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model, model_validator
 
 from sparse_harness.errors import UsageError
-from sparse_harness.tasks import Track
+from sparse_harness.tracks.metric import Count, NonNegative
+from sparse_harness.tracks.registry import TRACKS
 
 SCHEMA_VERSION = 1
 Status = Literal["ok", "unsupported", "error", "timeout", "memory", "crashed"]
-# A run that fails stays in the denominator. On the value track it scores as predicting zero does.
-FAILED_SCORES: dict[Track, dict[str, Any]] = {
-    "recovery": {"recovery": 0.0, "mcc": 0.0, "valid": False, "sparse": False, "solved": False},
-    "value": {"mapve": 1.0},
-}
-_Count = Annotated[int, Field(ge=0)]
-_Loss = Annotated[float, Field(ge=0)]
-_Share = Annotated[float, Field(ge=0, le=1 + 1e-9)]
 
 
 class RunId(NamedTuple):
@@ -32,45 +25,45 @@ class RunId(NamedTuple):
     repeat: int
 
 
-class Record(BaseModel):
-    """The result of one run. Fields read as attributes or as keys; those of the other track are None."""
+class _Run(BaseModel):
+    """The fields that open a record."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     schema_version: Literal[1] = 1
     learner: str
     task: str
-    world: _Count
-    repeat: _Count
+    world: Count
+    repeat: Count
     status: Status
-    track: Track
+    track: Literal[tuple(TRACKS)]  # type: ignore[valid-type]
 
-    solved: bool | None = None
-    sparse: bool | None = None
-    valid: bool | None = None
-    reason: str | None = None
-    recovery: _Share | None = None
-    mcc: _Share | None = None
-    nnz: _Count | None = None
-    reference_nnz: _Count | None = None
-    shd: _Count | None = None
-    rec_loss: _Loss | None = None
-    fit_loss: _Loss | None = None
-    fitted_by_harness: bool | None = None
-    eval_return: float | None = None
-    random_return: float | None = None
 
-    mapve: _Loss | None = None
-    rmse: _Loss | None = None
-    msre: _Loss | None = None
-    n_active: _Loss | None = None
-    curve: list[float] | None = None
+_SCORES: dict[str, Any] = {
+    name: (metric.type | None, Field(default=None, description=metric.meaning))
+    for track in TRACKS.values()
+    for name, metric in track.metrics.items()
+}
+if TYPE_CHECKING:
 
-    steps: _Count
+    class _ScoredRun(_Run):
+        def __getattr__(self, name: str) -> Any: ...
+
+else:
+    _ScoredRun = create_model("_ScoredRun", __base__=_Run, **_SCORES)
+
+
+class Record(_ScoredRun):
+    """The result of one run. docs/records.md lists its fields, which read as attributes or as keys.
+
+    It has a field for each metric of each track. Those of another track than the run's are None.
+    """
+
+    steps: Count
     explored: bool = False
-    wall_time_s: _Loss
-    cpu_time_s: _Loss
-    peak_memory_mb: _Loss | None = None
+    wall_time_s: NonNegative
+    cpu_time_s: NonNegative
+    peak_memory_mb: NonNegative | None = None
     error: str | None = None
 
     entry_point: str
@@ -78,15 +71,15 @@ class Record(BaseModel):
     source_hash: str
     key: str
     task_hash: str
-    budget: _Count
+    budget: Count
     time_limit_s: float
     memory_limit_mb: int
     ranked: bool
 
     suite: str | None
     planned_tasks: list[str]
-    planned_worlds: _Count
-    planned_repeats: _Count
+    planned_worlds: Count
+    planned_repeats: Count
 
     version: str
     dependencies: dict[str, str]
@@ -95,6 +88,7 @@ class Record(BaseModel):
 
     @property
     def run(self) -> RunId:
+        """Which run of its results file this is."""
         return RunId(self.task, self.world, self.repeat)
 
     @property
@@ -106,35 +100,30 @@ class Record(BaseModel):
         return self.__dict__[name]
 
     def line(self) -> bytes:
-        """Return the record as a line of a results file, without the other track's fields."""
-        return self.model_dump_json(exclude=_FOREIGN_FIELDS[self.track]).encode() + b"\n"
+        """Return the record as a line of a results file, without other tracks' scores."""
+        foreign = _SCORES.keys() - TRACKS[self.track].metrics.keys()
+        return self.model_dump_json(exclude=foreign).encode() + b"\n"
 
     @model_validator(mode="after")
     def _check_scores(self) -> "Record":
-        for name, failed in FAILED_SCORES[self.track].items():
+        track = TRACKS[self.track]
+        for name, failed in track.failed_scores.items():
             value = self.__dict__[name]
             if value is None:
                 raise ValueError(f"a record of the {self.track} track needs {name}")
             if self.status != "ok" and value != failed:
                 raise ValueError(f"a run with status {self.status} scores {name} = {failed}, not {value}")
-        if (self.solved and not self.sparse) or (self.sparse and not self.valid):
-            raise ValueError("a solved run must be sparse, and a sparse one valid")
-        # A set of its own would be two fifths of a record's memory, and a frozen record never changes it.
-        object.__setattr__(self, "__pydantic_fields_set__", _ALL_FIELDS)
+        if fault := track.contradiction(self.__dict__, None):
+            raise ValueError(fault)
         return self
 
 
-_NAMES = list(Record.model_fields)
-_ALL_FIELDS = set(_NAMES)
-SCORE_FIELDS: dict[Track, list[str]] = {
-    "recovery": _NAMES[_NAMES.index("solved") : _NAMES.index("mapve")],
-    "value": _NAMES[_NAMES.index("mapve") : _NAMES.index("steps")],
-}
-_FOREIGN_FIELDS = {"recovery": set(SCORE_FIELDS["value"]), "value": set(SCORE_FIELDS["recovery"])}
-
-
 def load_records(path: str | PathLike[str]) -> list[Record]:
-    """Read a results file. A last line that an interrupted write left unfinished is passed over."""
+    """Read a results file. A last line that an interrupted write left unfinished is passed over.
+
+    Raises:
+        UsageError: if the file cannot be read, or a line is not a record.
+    """
     try:
         with open(path, "rb") as file:
             return list(parse_records(file, str(path)))

@@ -1,12 +1,12 @@
 """Tasks and suites, as values."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from sparse_harness.seeds import digest
 
-Track = Literal["recovery", "value"]
+DEFAULT_TRACK = "recovery"
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 MAX_WORLDS = 100_000
 MAX_BUDGET = 10_000_000
@@ -18,7 +18,7 @@ class Task(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
     name: Name
-    track: Track = "recovery"
+    track: str = DEFAULT_TRACK
     description: str = ""
     env: str
     settings: dict[str, JsonValue] = {}
@@ -46,7 +46,7 @@ class Suite(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
-    track: Track
+    track: str
     description: str = ""
     n_worlds: int
     tasks: tuple[Task, ...]

@@ -6,8 +6,8 @@ import pytest
 
 from sparse_baselines.basis_search import learn
 from sparse_harness import Problem, Transitions, Unsupported, UsageError, score_features
+from sparse_harness.running.in_process import run_here
 from sparse_harness.tasks import Task
-from sparse_harness.tracks.trial import run_here
 
 
 def reason(env, hide=False, **settings):

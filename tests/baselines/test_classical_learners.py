@@ -5,7 +5,7 @@ import pytest
 from sparse_baselines import dictionary, ica
 from sparse_baselines.pruning import pruned_model
 from sparse_harness import Problem, Transitions, Unsupported, score_features
-from sparse_harness.tracks.trial import run_here
+from sparse_harness.running.in_process import run_here
 
 
 def autoregression(shocks, state_matrix, rng):

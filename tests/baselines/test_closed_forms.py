@@ -1,7 +1,7 @@
 import pytest
 
 from sparse_baselines import action_inverse, eigenbasis
-from sparse_harness.tracks.trial import run_here
+from sparse_harness.running.in_process import run_here
 
 
 @pytest.mark.parametrize(

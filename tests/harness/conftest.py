@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from sparse_harness import Record
 from sparse_harness.cli import app
-from sparse_harness.records import FAILED_SCORES
 from sparse_harness.suites import load_suite
+from sparse_harness.tracks.registry import TRACKS
 
 
 def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1, **fields):
@@ -17,7 +17,7 @@ def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1,
     for (number, task), world, repeat in product(enumerate(chosen), range(worlds), range(repeats)):
         score = scores(number, world) if callable(scores) else scores
         if isinstance(score, str):
-            result = FAILED_SCORES[suite.track] | {"status": score, "error": "it broke"}
+            result = TRACKS[suite.track].failed_scores | {"status": score, "error": "it broke"}
         elif suite.track == "value":
             result = {"mapve": score, "rmse": 2.0, "msre": 9.0, "n_active": 4.0, "curve": [1.0, score]}
         else:

@@ -9,9 +9,10 @@ from sparse_baselines import controls
 from sparse_harness import Model, Problem, load_records
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.suites import shipped_suites
-from sparse_harness.tracks.recovery.judge import assess
+from sparse_harness.tracks.recovery.judge import judge
+from sparse_harness.tracks.recovery.probes import draw_probes
 from sparse_harness.tracks.recovery.rollouts import covering_data
-from sparse_harness.tracks.recovery.trial import oracle_model, task_world
+from sparse_harness.tracks.recovery.trial import oracle_model, task_rules, task_world
 
 LEADERBOARDS = Path(__file__).parents[2] / "leaderboards"
 CONTROLS = (controls.raw, controls.random_rotation, controls.pca, controls.step_counter, controls.no_change)
@@ -21,20 +22,30 @@ TASKS = {
     for task in suite.tasks
     if suite.track == "recovery"
 }
-WORLDS = {
-    f"{name}/{index}": (task, index) for name, (task, n_worlds) in TASKS.items() for index in range(n_worlds)
-}
+# The first world of each task is the quick sample; the largest tasks have none.
+WORLDS = [
+    pytest.param(
+        task,
+        index,
+        id=f"{name}/{index}",
+        marks=[pytest.mark.slow] if index or task.budget > 10_000 or name == "linear-50" else [],
+    )
+    for name, (task, n_worlds) in TASKS.items()
+    for index in range(n_worlds)
+]
 
 
-@pytest.mark.parametrize(("task", "index"), WORLDS.values(), ids=WORLDS)
+@pytest.mark.parametrize(("task", "index"), WORLDS)
 def test_the_oracle_and_the_refitted_truth_solve_a_world_and_no_control_does(task, index):
     """All share one budget of the covering policy's data: uniform play, or better where there is a lock."""
     seeds = run_seeds(PUBLIC_KEY, task.name, index)
     world = task_world(task, seeds)
     data = covering_data(world, task.budget, np.random.default_rng(seeds.episodes))
+    rng = np.random.default_rng(seeds.probes)
+    probes = draw_probes(world, rng)
 
     def result(model):
-        return assess(model, world, data, np.random.default_rng(seeds.probes), task.tolerance)[0]
+        return judge(model, probes, data, task_rules(task, world), rng)[0]
 
     assert result(oracle_model(world)).solved
     assert result(Model(world.decode)).solved

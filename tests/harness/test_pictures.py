@@ -7,8 +7,8 @@ from matplotlib.image import imread
 
 from sparse_baselines import action_inverse
 from sparse_harness import Model, Transitions, UsageError, draw_graph, evaluate
-from sparse_harness.tracks.recovery.pictures import draw_recovery_run
-from sparse_harness.tracks.trial import run_here
+from sparse_harness.reporting.show import draw_run
+from sparse_harness.running.in_process import run_here
 
 
 def edges(axes):
@@ -73,7 +73,7 @@ def test_a_solved_run_shows_the_true_graph_after_decoding(made_up):
         problem.log(loss=0.5)
         return action_inverse.learn(problem)
 
-    drawn = panels(draw_recovery_run(made_up("a", True)[0], run_here(learn, "increment-5").arrays))
+    drawn = panels(draw_run(made_up("a", True)[0], run_here(learn, "increment-5").arrays))
     expected = {(f"{source}{index}", f"f{index}") for source in "fu" for index in range(5)}
     assert edges(drawn["After decoding: 10 edges"]) == expected
     assert len(edges(next(axes for title, axes in drawn.items() if title.startswith("Before")))) > 20
@@ -83,7 +83,7 @@ def test_a_solved_run_shows_the_true_graph_after_decoding(made_up):
 def test_spare_features_do_not_shift_the_truths_columns(made_up):
     truth, learned = np.array([[0.5, 1.0, 0.0]]), np.array([[0.5, 0.3, 0.0, 0.0], [0.0, 0.0, 0.0, 0.2]])
     arrays = {"true_model": truth, "learned_model": learned, "observation_model": truth}
-    drawn = panels(draw_recovery_run(made_up("a", False)[0], arrays))
+    drawn = panels(draw_run(made_up("a", False)[0], arrays))
     cells = {
         title: drawn[title].collections[0].get_array().filled(0).tolist()
         for title in ("True matrix", "Edges")

@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparse_harness import BudgetExhausted, Model
+from sparse_harness.running.in_process import run_here
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
 from sparse_harness.tracks.recovery.trial import task_world
-from sparse_harness.tracks.trial import open_trial, run_here
+from sparse_harness.tracks.registry import open_trial
 
 
 def pose(name="increment-5", repeat=0, **changes):

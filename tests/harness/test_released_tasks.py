@@ -9,6 +9,8 @@ import pytest
 from sparse_harness.seeds import PUBLIC_KEY, Seeds, run_seeds
 from sparse_harness.suites import shipped_suites, shipped_tasks
 from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.value.truth import load_truth
 
 PINS = Path(__file__).parents[1] / "fixtures" / "released_tasks.json"
 
@@ -17,22 +19,31 @@ def checksum(array):
     return 0.0 if array is None else float(np.ravel(array) @ np.sin(1 + np.arange(np.size(array))))
 
 
-def describe(task):
-    """For each public world, one number that moves with any entry of any of its matrices."""
-    n_worlds = max(suite.n_worlds for suite in shipped_suites().values() if task in suite.tasks)
-    sums = []
-    for index in range(n_worlds if task.track == "recovery" else 0):
-        world = task_world(task, run_seeds(PUBLIC_KEY, task.name, index))
-        parts = [world.A_s, world.A_a, world.E, world.encode(np.ones(world.n_latents))]
-        parts += [getattr(world, name, None) for name in ("start_factor", "noise_factor", "reward_weights")]
-        sums.append(round(checksum([checksum(part) for part in parts]), 8))
+def world_parts(task, seeds):
+    """Return the arrays that make a world: its matrices, or on the value track its steps and true values."""
+    if task.track == "value":
+        data = open_trial(task, seeds).problem().collect()
+        return [data.observations, data.actions, data.rewards, data.episodes, *load_truth(task.env)]
+    world = task_world(task, seeds)
+    parts = [world.A_s, world.A_a, world.E, world.encode(np.ones(world.n_latents))]
+    return parts + [getattr(world, name, None) for name in ("start_factor", "noise_factor", "reward_weights")]
+
+
+def describe(task, n_worlds=None):
+    """For each public world, one number that moves with any entry of any of its arrays."""
+    n_worlds = n_worlds or max(suite.n_worlds for suite in shipped_suites().values() if task in suite.tasks)
+    worlds = (world_parts(task, run_seeds(PUBLIC_KEY, task.name, index)) for index in range(n_worlds))
+    sums = [round(checksum([checksum(part) for part in parts]), 8) for parts in worlds]
     return {"hash": task.hash, "limits": list(task.limits), "worlds": sums}
 
 
+@pytest.mark.parametrize("n_worlds", [2, pytest.param(None, marks=pytest.mark.slow, id="all")])
 @pytest.mark.parametrize("task", shipped_tasks().values(), ids=shipped_tasks())
-def test_a_task_and_its_worlds_are_as_released(task):
+def test_a_task_and_its_worlds_are_as_released(task, n_worlds):
     pinned = json.loads(PINS.read_text())[task.name]
-    assert describe(task) == pinned | {"worlds": pytest.approx(pinned["worlds"], abs=1e-6)}
+    assert describe(task, n_worlds) == pinned | {
+        "worlds": pytest.approx(pinned["worlds"][:n_worlds], abs=1e-6)
+    }
 
 
 def test_the_seeds_are_as_released():

@@ -7,7 +7,7 @@ import pytest
 
 from sparse_harness import BudgetExhausted, Model, Transitions, evaluate
 from sparse_harness.contract.transitions import COLUMNS
-from sparse_harness.tracks.trial import run_here
+from sparse_harness.running.in_process import run_here
 
 
 def step_in_every_way(problem, prefix):

@@ -6,11 +6,11 @@ import pytest
 from sparse_harness import Model, Record, Unsupported
 from sparse_harness.contract.transitions import COLUMNS
 from sparse_harness.errors import InvalidModel, UsageError
+from sparse_harness.reporting.show import draw_run
+from sparse_harness.running.in_process import run_here
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
-from sparse_harness.tracks.trial import run_here
 from sparse_harness.tracks.value import trial as value
-from sparse_harness.tracks.value.pictures import draw_value_run
 from sparse_harness.tracks.value.scorer import fresh_samples
 from sparse_harness.tracks.value.truth import load_truth
 
@@ -135,8 +135,9 @@ def test_a_task_that_the_track_cannot_run_is_refused(change, message):
 @pytest.mark.parametrize("scale", [1.0, 0.0])
 def test_a_run_is_drawn_with_its_name_as_text(tmp_path, scale):
     outcome = run_here(lambda problem: Model(scale * np.eye(2)), "puddle-world")
-    record = Record.model_construct(learner=r"$\oops$", task="puddle-world", world=0, **outcome.scores)
-    figure = draw_value_run(record, outcome.arrays)
+    run = {"task": "puddle-world", "world": 0, "repeat": 0, "track": "value", "status": "ok"}
+    record = Record.model_construct(learner=r"$\oops$", **run, **outcome.scores)
+    figure = draw_run(record, outcome.arrays)
     figure.savefig(tmp_path / "run.png", dpi=30)
     assert figure.get_suptitle().startswith(r"$\oops$ on puddle-world")
     assert figure.axes[0].lines[0].get_xydata()[-1].tolist() == [5_000, record.curve[-1]]

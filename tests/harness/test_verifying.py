@@ -73,6 +73,7 @@ def test_a_rerun_catches_edited_scores(enter, invoke):
     assert load_entry(entry).state == "self-reported"
 
 
+@pytest.mark.slow
 def test_the_fresh_key_catches_a_learner_that_memorised_the_public_worlds(enter, invoke):
     task = find_task("increment-5")
     known = [task_world(task, run_seeds("public", task.name, world)).E.tolist() for world in range(3)]
@@ -98,6 +99,7 @@ def test_nothing_is_imported_or_installed_unasked(made_up, enter, invoke):
     assert not Path("sprung").exists()
 
 
+@pytest.mark.slow
 def test_install_runs_the_pinned_commit_in_an_environment_of_its_own(enter, invoke, folder):
     def git(*arguments):
         command = [

@@ -169,6 +169,6 @@ def _refresh_readme(source: Path) -> None:
 
 
 def _say(line: str, *, err: bool = False) -> None:
-    from sparse_harness.reporting.formats import printable
+    from sparse_harness.text import printable
 
     typer.echo(printable(line), err=err)

@@ -26,10 +26,10 @@ def check(
 
     It runs in this process, without limits or records, so debuggers work.
     """
+    from sparse_harness.running.in_process import run_here
     from sparse_harness.running.learners.finding import ORACLE, find_learner
     from sparse_harness.running.learners.loading import load, own_traceback
     from sparse_harness.running.planning.plan import choose_tasks
-    from sparse_harness.tracks.trial import run_here
 
     found, values = find_learner(learner), parse_settings(settings)
     if found.entry_point == ORACLE:
@@ -40,7 +40,8 @@ def check(
         start = time.monotonic()
         try:
             scores = run_here(lambda problem: function(problem, **values), chosen).scores
-            print(f"{name}: the model is well formed ({time.monotonic() - start:.1f} s). {_verdict(scores)}")
+            verdict = _verdict(chosen.track, scores)
+            print(f"{name}: the model is well formed ({time.monotonic() - start:.1f} s). {verdict}")
         except Unsupported as error:
             print(f"{name}: the learner declines this task: {error}")
         except UsageError:
@@ -55,9 +56,8 @@ def check(
     raise typer.Exit(1 if n_faults else 0)
 
 
-def _verdict(scores: dict[str, Any]) -> str:
-    shown = ("recovery", "nnz", "reference_nnz", "rec_loss", "fit_loss", "eval_return", "mapve", "n_active")
-    figures = ", ".join(f"{name} {scores[name]:.4g}" for name in shown if scores.get(name) is not None)
-    if "solved" not in scores:
-        return figures
-    return f"Solved.\n  {figures}" if scores["solved"] else f"Not solved: {scores['reason']}.\n  {figures}"
+def _verdict(track: str, scores: dict[str, Any]) -> str:
+    from sparse_harness.tracks.registry import TRACKS
+
+    verdict = TRACKS[track].verdict(scores)
+    return f"{verdict[0].upper()}{verdict[1:]}.\n  {', '.join(TRACKS[track].figures(scores))}"

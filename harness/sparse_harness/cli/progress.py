@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from sparse_harness.records import Record, run_file
+from sparse_harness.tracks.registry import TRACKS
 
 MAX_LISTED_FAILURES = 10
 
@@ -85,6 +86,4 @@ def _place(record: Record) -> str:
 def _outcome(record: Record) -> str:
     if record.status != "ok":
         return f"{record.status}: {record.error}"
-    if record.track == "value":
-        return f"mapve {record.mapve:.3f}"
-    return "solved" if record.solved else f"not solved: {record.reason}"
+    return TRACKS[record.track].verdict(dict(record))

@@ -1,6 +1,5 @@
 """The commands that read a results file: `report` and `show`."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -18,13 +17,7 @@ def report(
     from sparse_harness.records import load_records
     from sparse_harness.reporting.tables import print_report
 
-    gc.disable()  # Records form no cycles, and searching them for any would take a third of the time.
-    try:
-        print_report(
-            [record for file in files for record in load_records(file)], format=format, against=against
-        )
-    finally:
-        gc.enable()
+    print_report([record for file in files for record in load_records(file)], format=format, against=against)
 
 
 def show(

@@ -1,19 +1,27 @@
 """The budget and the history, kept for every batch of a problem together."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
 
 from sparse_envs.arguments import check_count
-from sparse_envs.arrays import IntArray
+from sparse_envs.arrays import Array, IntArray
 from sparse_envs.batch import Batch, Copies, Start, Step, check_actions
 from sparse_harness.contract.facts import Facts
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import BudgetExhausted
 
 MAX_COPIES = 4096
+
+
+class Steps(NamedTuple):
+    """What a fit needs of a history, in any order: three of the columns of `Transitions`."""
+
+    observations: Array
+    inputs: Array
+    next_observations: Array
 
 
 class Ledger:
@@ -41,6 +49,7 @@ class Ledger:
 
     @property
     def remaining(self) -> int:
+        """The steps left in the budget."""
         return self.facts.budget - self.n_steps
 
     def open(self, n_copies: int) -> "MeteredBatch":
@@ -57,6 +66,10 @@ class Ledger:
         """Return views of some steps in the order taken, as `record` takes them."""
         return {name: column[first_step : first_step + n_rows] for name, column in self._columns.items()}
 
+    def steps(self) -> Steps:
+        """Return views of all steps, which unlike `history` take no memory."""
+        return Steps(*(self._columns[name][: self.n_steps] for name in Steps._fields))
+
     def require(self, n_steps: int) -> None:
         """Raise `BudgetExhausted` unless `n_steps` more fit in the budget."""
         if n_steps > self.remaining:
@@ -66,6 +79,7 @@ class Ledger:
             )
 
     def record(self, n_rows: int, **rows: Any) -> None:
+        """Append `n_rows` steps, given as one array for each column of `Transitions`."""
         start, stop = self.n_steps, self.n_steps + n_rows
         if stop > len(self._columns["rewards"]):
             capacity = min(self.facts.budget, max(4 * stop, 16_384))
@@ -90,6 +104,7 @@ class MeteredBatch:
         self._masks = np.ones((n_copies, ledger.facts.n_actions), dtype=bool)
 
     def reset(self, copies: Copies) -> Start:
+        """Start new episodes, or raise `BudgetExhausted` if the resets would outnumber the budget."""
         ledger, n = self._ledger, len(self._chosen(copies))
         if ledger.n_resets + n > ledger.facts.budget:
             raise BudgetExhausted(f"Resets are capped at the budget, {ledger.facts.budget:,}, as steps are.")
@@ -101,6 +116,13 @@ class MeteredBatch:
         return start
 
     def step(self, copies: Copies, actions: Any) -> Step:
+        """Take one step in each of `copies`, with a row of `actions` each.
+
+        Raises:
+            ValueError: for an action outside the space, or a copy that is named twice.
+            BudgetExhausted: if the steps do not fit in the budget.
+            ResetNeeded: if a copy has no episode under way.
+        """
         n = len(self._chosen(copies))
         actions = check_actions(actions, n, self._space)
         self._ledger.require(n)

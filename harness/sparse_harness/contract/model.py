@@ -37,6 +37,9 @@ class Model:
         action_matrix: `(n_features, n_inputs)`.
         bias: `(n_features,)`; zero by default.
         policy: `policy(observations, masks) -> actions`, batched. Its return is shown, and not ranked.
+
+    Raises:
+        InvalidModel: for an array that is not finite or has the wrong shape, or only one of the matrices.
     """
 
     def __init__(
@@ -68,7 +71,13 @@ class Model:
         return _dynamics(self.state_matrix, self.action_matrix, self.bias)
 
     def decode(self, observations: Array) -> Any:
-        """Return `(N, n_features)` finite float64 features: an array, or CSR if the decoder's are sparse."""
+        """Turn `(N, n_obs)` observations into `(N, n_features)` float64 features.
+
+        They are an array, or a CSR matrix if the decoder's own are sparse.
+
+        Raises:
+            InvalidModel: if the decoder's output has the wrong shape, or is not finite.
+        """
         if callable(self.decoder):
             features = _call(self.decoder, np.array(observations))
         elif self.decoder.shape[1] == observations.shape[1]:

@@ -53,6 +53,7 @@ class OwnEnv:
         )
 
     def open(self, n_copies: int) -> Batch:
+        """Return a batch of `n_copies`, or raise `Unsupported` if the environment cannot be copied."""
         if n_copies == 1:
             return _EnvBatch(self, [self.env])
         try:

@@ -36,7 +36,8 @@ class Problem:
         n_latents: None where the task hides it.
         horizon: the most steps that an episode takes, or None if that is not known.
         seed: for the learner's own randomness.
-        explored: whether the learner has chosen any action itself.
+        budget: the most steps that the learner may take.
+        discount: of returns, for learners that estimate values.
     """
 
     def __init__(self, ledger: Ledger, play_default: Callable[[float, float], None] | None = None) -> None:
@@ -63,6 +64,15 @@ class Problem:
         """Pose any environment with a flattenable observation and discrete or box actions.
 
         The input is the one-hot or flattened action. An `info["action_mask"]` is respected.
+
+        Args:
+            budget: the most steps that the learner may take.
+            n_latents: what the learner is told of their number, if anything.
+            discount: of returns, from 0 to 1, for learners that estimate values.
+            seed: of the episodes, of uniform play and of the learner.
+
+        Raises:
+            ValueError: for a space that is not supported or too large, or an argument out of range.
         """
         own = OwnEnv(env, budget=check_count("budget", budget, 1), **_checked(n_latents, discount, seed))
         return cls(Ledger(own.facts, own.open))
@@ -71,7 +81,13 @@ class Problem:
     def from_transitions(
         cls, data: Transitions, *, n_latents: int | None = None, discount: float = 1.0, seed: int = 0
     ) -> "Problem":
-        """Pose a recording. `collect` reads it in order; `env` and a `policy` raise `Unsupported`."""
+        """Pose a recording. `collect` reads it in order; `env` and a `policy` raise `Unsupported`.
+
+        The other arguments are those of `from_env`.
+
+        Raises:
+            ValueError: if the recording has too few rows to fit a model to.
+        """
         return cls(Recording(recording_facts(data, **_checked(n_latents, discount, seed)), data))
 
     @property
@@ -81,6 +97,7 @@ class Problem:
 
     @property
     def explored(self) -> bool:
+        """Whether the learner has chosen any action itself."""
         return self._ledger.n_steps > self._n_uniform_steps
 
     @property
@@ -114,6 +131,9 @@ class Problem:
             n_steps: how many steps; by default all that remain. The last episode may be cut short.
             n_episodes: how many whole episodes, instead.
             policy: `policy(observations, masks) -> actions`, batched; by default uniform over legal actions.
+
+        Raises:
+            BudgetExhausted: if the steps or the episodes do not fit in what remains.
         """
         if n_episodes is None:
             n_steps = max(self.remaining, 1) if n_steps is None else check_count("n_steps", n_steps, 1)

@@ -29,6 +29,7 @@ class ProxyEnv(gym.Env[Array, Any]):
         return start.observations[0], self._mask_info(start)
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        """Take a step from the budget, or raise `BudgetExhausted`."""
         step = self._batch.step(ALL, np.asarray(as_numpy(action))[None])
         info = {"inputs": step.inputs[0], **self._mask_info(step)}
         return step.observations[0], step.rewards.item(), step.terminated.item(), step.truncated.item(), info

@@ -18,7 +18,7 @@ class Recording(Ledger):
         self._data = data
 
     def read(self, n_steps: int | None, n_episodes: int | None) -> Transitions:
-        """Return the next steps, or the next episodes."""
+        """Return the next `n_steps`, or else the next `n_episodes`. Raise `BudgetExhausted` past the end."""
         first = self.n_steps
         if n_steps is None:
             episodes = self._data.episodes[first:]
@@ -30,15 +30,17 @@ class Recording(Ledger):
         return self.history(first)
 
     def history(self, first_step: int = 0) -> Transitions:
+        """Return a copy of the steps read so far, from `first_step` on."""
         return self._data[np.arange(first_step, self.n_steps)]
 
 
 def refuse_interaction(n_copies: int = 1) -> NoReturn:
+    """Raise `Unsupported`, in place of opening an environment."""
     raise Unsupported("This problem is a recording: it has no environment, and collect takes no policy.")
 
 
 def recording_facts(data: Transitions, *, n_latents: int | None, discount: float, seed: int) -> Facts:
-    """Describe a recording, if it is long enough to fit a model to."""
+    """Describe a recording, or raise `ValueError` if it is too short to fit a model to."""
     if not isinstance(data, Transitions):
         raise ValueError(
             f"Expected Transitions, but got a {type(data).__name__}. "

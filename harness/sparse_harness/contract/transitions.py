@@ -37,6 +37,9 @@ class Transitions:
         action_masks: `(N, n_actions)`, which actions were legal before the step. By default all.
         rewards, terminated, truncated: `(N,)`, as in Gymnasium. By default zero.
         episodes: `(N,)` ids. By default, a new episode starts where a row does not continue the last one.
+
+    Raises:
+        ValueError: for arrays that are not finite or do not fit each other, or an episode in two pieces.
     """
 
     observations: Array
@@ -118,7 +121,11 @@ class Transitions:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Transitions":
-        """Read a file from `save`, or any npz file whose arrays are named as the constructor's arguments."""
+        """Read a file from `save`, or any npz file whose arrays are named as the constructor's arguments.
+
+        Raises:
+            ValueError: if the file is damaged, of a later format, or holds other arrays.
+        """
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)

@@ -10,6 +10,7 @@ from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.running.planning.plan import MAX_NAME_LENGTH
 from sparse_harness.seeds import PUBLIC_KEY
 from sparse_harness.tasks import Suite, Task
+from sparse_harness.tracks.registry import TRACKS
 
 _WITHHELD = re.compile(r'"<(hidden|path) [0-9a-f]+>')
 _ENTRY_POINT = re.compile(r"oracle|\w[\w.]*:[\w.]+|\w[\w .+-]*\.py:[\w.]+")
@@ -82,12 +83,7 @@ def _check_run(record: Record, task: Task) -> None:
 def _contradiction(record: Record, task: Task) -> str | None:
     if record.steps > record.budget:
         return "it has more steps than its budget"
-    losses = record.rec_loss, record.fit_loss
-    if record.valid and any(loss is None or loss > task.tolerance for loss in losses):
-        return "it is valid, without both losses in the tolerance"
-    if record.sparse and (record.nnz is None or record.nnz > (record.reference_nnz or 0)):
-        return "it is sparse, without an nnz of at most reference_nnz"
-    return None
+    return TRACKS[task.track].contradiction(dict(record), task)
 
 
 def _check_complete(result: LearnerResult, suite: Suite) -> None:

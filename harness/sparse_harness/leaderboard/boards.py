@@ -10,11 +10,7 @@ from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board, Standing, make_board
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
-
-TRAITS_NOTE = (
-    "Explores: the learner chose actions itself. Own model: it returned its own matrices, where otherwise "
-    "the harness fits them. An interval has no width where all the worlds of each task agree."
-)
+from sparse_harness.tracks.track import Trait
 
 
 @dataclass(frozen=True)
@@ -25,17 +21,20 @@ class SuiteBoard:
 
     def labels(self, row: Standing) -> dict[str, str]:
         """Return the columns that a leaderboard adds to a report."""
-        traits = _traits(row.result) if self.suite.track == "recovery" else {}
+        traits = {trait.name: _answer(trait, row.result) for trait in self.board.track.traits}
         return traits | {"state": self.entries[row.result.name].state}
 
     def ranking(self) -> Table:
         table, labels = layout.ranking_table(self.board), [self.labels(row) for row in self.board.rows]
+        meanings = [f"{trait.name.capitalize()}: {trait.meaning}." for trait in self.board.track.traits]
+        if self.board.track.ranked_by.is_rate:
+            meanings.append("An interval has no width where all the worlds of each task agree.")
         return replace(
             table,
             header=[*table.header, *labels[0]],
             rows=[[*cells, *more.values()] for cells, more in zip(table.rows, labels, strict=True)],
             align=table.align + "l" * len(labels[0]),
-            notes=[*([TRAITS_NOTE] if self.suite.track == "recovery" else []), *table.notes],
+            notes=[*([" ".join(meanings)] if meanings else []), *table.notes],
         )
 
     def tables(self) -> list[Table]:
@@ -63,25 +62,23 @@ def headline(boards: list[SuiteBoard]) -> Table:
     """The leading entry of each suite."""
     rows = []
     for each in boards:
-        first, track = each.board.rows[0], each.suite.track
+        first = each.board.rows[0]
+        metric = each.board.track.ranked_by
         cells = [layout.NOTHING] * 3
         if first.rank:
             n_tied = sum(row.rank is not None and row.rank[0] == 1 for row in each.board.rows[1:])
             cells = [
                 first.result.name + (f" (tied with {n_tied})" if n_tied else ""),
-                f"{layout.mean_score(first.score.mean, track)} {layout.SCORE_NAME[track]}",
-                layout.interval(first.score, track),
+                f"{metric.text(first.score.mean)} {metric.label}",
+                layout.interval(first.score, metric),
             ]
         rows.append([each.suite.name, *cells, str(len(each.suite.tasks)), str(len(each.entries))])
     header = ["suite", "leading learner", "score", "95% CI", "tasks", "entries"]
     return Table("Where the field stands", header, rows, "llrrrr")
 
 
-def _traits(result: LearnerResult) -> dict[str, str]:
-    done = [record for record in result.records if record.status == "ok"]
-    flags = {
-        "explores": {record.explored for record in done},
-        "own model": {not record.fitted_by_harness for record in done if record.nnz is not None},
-    }
-    words = {(): layout.NOTHING, (False,): "no", (True,): "yes", (False, True): "some"}
-    return {name: words[tuple(sorted(seen))] for name, seen in flags.items()}
+def _answer(trait: Trait, result: LearnerResult) -> str:
+    answers = {trait.of_run(dict(record)) for record in result.records if record.status == "ok"} - {None}
+    if len(answers) != 1:
+        return "some" if answers else layout.NOTHING
+    return "yes" if answers.pop() else "no"

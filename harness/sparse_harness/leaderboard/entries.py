@@ -14,7 +14,7 @@ from sparse_harness.leaderboard.admission import admit
 from sparse_harness.leaderboard.sources import THIS_REPOSITORY, parse_source
 from sparse_harness.records import Record, load_records, slug
 from sparse_harness.reporting.results import LearnerResult
-from sparse_harness.suites import SHIPPED, shipped_suites
+from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
 
 RECORDS, CARD, VERIFICATION = "records.jsonl", "entry.toml", "verification.toml"
@@ -76,8 +76,10 @@ def entry_folders(source: Path) -> list[Path]:
         raise UsageError(f"There is no folder {source}. `sparse-envs submit` starts one.")
     suites = _subfolders(source)
     for folder in suites:
-        if folder.name not in SHIPPED:
-            raise unknown("suite", folder.name, SHIPPED, f"{source} may hold only a folder for each suite.")
+        if folder.name not in shipped_suites():
+            raise unknown(
+                "suite", folder.name, shipped_suites(), f"{source} may hold only a folder for each suite."
+            )
     return [folder for suite in suites for folder in _subfolders(suite)]
 
 
@@ -120,8 +122,8 @@ def validated(form: type[_Form], table: dict[str, Any], name: str) -> _Form:
 def _load(folder: Path) -> Entry:
     _check_files(folder)
     place = folder.resolve()
-    if place.parent.name not in SHIPPED:
-        raise UsageError(f"An entry lies in the folder of its suite: one of {', '.join(SHIPPED)}.")
+    if place.parent.name not in shipped_suites():
+        raise UsageError(f"An entry lies in the folder of its suite: one of {', '.join(shipped_suites())}.")
     suite, card = shipped_suites()[place.parent.name], _read_toml(Card, folder / CARD)
     result = admit(load_records(folder / RECORDS), suite)
     check_card(card, result.records[0])

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from sparse_harness.reporting.layout import mean_score
 from sparse_harness.reporting.standings import Board, Standing
 
 WIDTH, HEIGHT = 420, 340
@@ -42,7 +41,7 @@ def lay_out(board: Board) -> Chart | None:
         return None
     first, last = math.floor(min(log for _, log in logs)), math.floor(max(log for _, log in logs)) + 1
     top = 1.0
-    if board.track == "value":
+    if not board.track.ranked_by.is_rate:
         top = math.ceil(min(max(row.score.high for row, _ in logs), 2) * 5 + 1e-9) / 5
 
     def x(log: float) -> float:
@@ -56,7 +55,7 @@ def lay_out(board: Board) -> Chart | None:
             [Point(row, x(log), y(row.score.mean), y(row.score.low), y(row.score.high)) for row, log in logs]
         ),
         [(x(power), f"{10.0**power:g}") for power in range(first, last + 1, 1 + (last - first) // 8)],
-        [(y(top * step / 4), mean_score(top * step / 4, board.track)) for step in range(5)],
+        [(y(top * step / 4), board.track.ranked_by.text(top * step / 4)) for step in range(5)],
     )
 
 

@@ -1,7 +1,6 @@
 """Builds the static site: plain files that work from disk, and depend on nothing but the entries."""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
@@ -20,9 +19,8 @@ from sparse_harness.records import slug
 from sparse_harness.reporting import layout
 from sparse_harness.reporting.export import csv_text, flat_rows
 from sparse_harness.reporting.formats import latex
-from sparse_harness.reporting.results import TaskResult
 from sparse_harness.reporting.standings import Standing
-from sparse_harness.suites import SHIPPED
+from sparse_harness.suites import shipped_suites
 
 _MARK = b'<meta name="generator" content="sparse-envs">'
 _ASSETS = ("style.css", "sort.js")
@@ -51,7 +49,7 @@ def build_site(boards: list[SuiteBoard], out: Path, repository_url: str | None =
 
 
 def _remove_pages(out: Path) -> None:
-    for suite in SHIPPED:
+    for suite in shipped_suites():
         for page in [*out.glob(f"{suite}.html"), *out.glob(f"{suite}/*.html")]:
             if _MARK in page.read_bytes():
                 for suffix in (
@@ -68,7 +66,7 @@ def _files(boards: list[SuiteBoard], repository_url: str | None) -> Iterator[tup
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals.update(boards=boards, layout=layout, slug=slug, shade=_shade, frame=scatter, root="")
+    pages.globals.update(boards=boards, layout=layout, slug=slug, frame=scatter, root="")
     pages.globals.update(repository_url=repository_url, this_repository=THIS_REPOSITORY, each=None)
     yield "index.html", pages.get_template("index.html").render(headline=headline(boards))
     for name in _ASSETS:
@@ -116,11 +114,3 @@ def _entry_page(each: SuiteBoard, row: Standing) -> dict[str, Any]:
         "hardware": sorted({record.hardware for record in records}),
         "packages": [" ".join(pair) for pair in sorted(packages)],
     }
-
-
-def _shade(task: TaskResult) -> int:
-    """Return a heatmap cell's class, from 0 for the worst score to 5 for the best."""
-    score = round(task.resampled.mean, 10)
-    if task.track == "value":
-        return sum(score < step for step in (1, 0.5, 0.25, 0.125, 0.075))
-    return 5 if score == 1 else math.ceil(4 * score)

@@ -24,7 +24,7 @@ from sparse_harness.leaderboard.entries import (
 from sparse_harness.leaderboard.sources import FORMS, THIS_REPOSITORY, Commit, parse_source
 from sparse_harness.records import Record, load_records, slug
 from sparse_harness.reporting.results import ORACLE
-from sparse_harness.suites import SHIPPED, shipped_suites
+from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
 
 DEVELOPERS = "The sparse-envs developers"
@@ -93,7 +93,7 @@ def _suite_of(records: list[Record], name: str | None) -> Suite:
         holding = [suite for suite in suites.values() if tasks <= {task.name for task in suite.tasks}]
         if not (named or holding):
             raise UsageError(
-                f"The records are of no suite with a leaderboard. Run one of {', '.join(SHIPPED)}."
+                f"The records are of no suite with a leaderboard. Run one of {', '.join(shipped_suites())}."
             )
         return max(named, key=lambda suite: len(suite.tasks)) if named else holding[0]
     if name not in suites:

@@ -6,35 +6,35 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sparse_harness.reporting.formats import printable
 from sparse_harness.reporting.intervals import Estimate
-from sparse_harness.reporting.results import RANKED_BY, TaskResult
+from sparse_harness.reporting.results import TaskResult
 from sparse_harness.reporting.standings import Board
+from sparse_harness.text import printable
 
 ALL_TASKS = "(all)"
-_BESIDE = {"recovery": ("recovery", "mcc"), "value": ("rmse", "msre", "n_active")}
 
 
 def flat_rows(board: Board, against: str | None = None) -> Iterator[dict[str, Any]]:
     """Yield, for each learner, a row for all tasks together and then one for each task."""
     differences = {} if against is None else board.differences(against)
-    metric = RANKED_BY[board.track]
+    metric = board.track.ranked_by.name
+    exported = [each.name for each in board.track.exported]
     for row in board.rows:
         result, difference = row.result, differences.get(row.result.name)
         labels: dict[str, Any] = {
             "learner": result.name,
             "task": ALL_TASKS,
-            "track": board.track,
+            "track": board.track.name,
             "kind": result.kind,
         }
         overall = labels | dict(zip(("rank_best", "rank_worst"), row.rank or (None, None), strict=True))
         overall |= _spread(metric, row.score) | _counts(list(result.tasks.values()))
-        overall |= {"recovery": row.recovery} if board.track == "recovery" else {}
+        overall |= row.means
         overall |= {"cpu_time_s": result.cpu_time_s}
         yield _rounded(overall | _spread("difference", difference.overall if difference else None))
         for name, task in result.tasks.items():
             cells = labels | {"task": name} | _spread(metric, task.estimate) | _counts([task])
-            cells |= {field: task.mean(field) for field in (*_BESIDE[board.track], "cpu_time_s")}
+            cells |= {field: task.mean(field) for field in [*exported, "cpu_time_s"]}
             yield _rounded(cells | _spread("difference", difference.tasks.get(name) if difference else None))
 
 

@@ -3,6 +3,7 @@
 import re
 
 from sparse_harness.reporting.layout import DASH, Table
+from sparse_harness.text import printable
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -19,11 +20,6 @@ _LATEX = str.maketrans(
     }
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-
-
-def printable(text: str) -> str:
-    """Spell out line breaks, terminal codes and other invisible characters."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def markdown_text(text: str) -> str:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from sparse_harness.reporting.intervals import Estimate
 from sparse_harness.reporting.results import TaskResult
 from sparse_harness.reporting.standings import Board, Difference, Standing
-from sparse_harness.tasks import Track
+from sparse_harness.tracks.metric import Metric
 
-SCORE_NAME: dict[Track, str] = {"recovery": "solved", "value": "MAPVE"}
 DASH, NOTHING = "\N{EN DASH}", "-"
 _MAX_REASON = 120
 
@@ -42,43 +41,44 @@ def board_tables(board: Board, against: str | None = None) -> list[Table]:
 
 def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
     """One learner, with a row for each task."""
-    result, track = row.result, row.result.track
-    beside = {"recovery": "recovery"} if track == "recovery" else {"rmse": "RMSE", "n_active": "active"}
+    result = row.result
+    metric = result.track.ranked_by
+    beside = result.track.beside
     rows = [
         [
             name,
             task_score(task),
-            interval(task.estimate, track),
-            *(number(task.mean(score), ".2f" if track == "recovery" else ".1f") for score in beside),
+            interval(task.estimate, metric),
+            *(mean_text(task.mean(other.name), other) for other in beside),
             _reason(task),
         ]
         for name, task in result.tasks.items()
     ]
     if len(rows) > 1:
-        others = [number(row.recovery, ".2f")] if track == "recovery" else ["", ""]
-        rows.append(["mean", mean_score(row.score.mean, track), interval(row.score, track), *others, ""])
-    why = "commonest reason" if track == "recovery" else "commonest failure"
-    header = ["task", SCORE_NAME[track], "95% CI", *beside.values(), why]
+        others = [other.text(row.means[other.name]) if other.name in row.means else "" for other in beside]
+        rows.append(["mean", metric.text(row.score.mean), interval(row.score, metric), *others, ""])
+    why = "commonest reason" if "reason" in result.track.metrics else "commonest failure"
+    header = ["task", metric.label, "95% CI", *(other.label for other in beside), why]
     if not any(cells[-1] for cells in rows):
         header, rows = header[:-1], [cells[:-1] for cells in rows]
     return Table(result.name, header, rows, ("l" + "r" * (2 + len(beside)) + "l")[: len(header)], list(notes))
 
 
 def ranking_table(board: Board) -> Table:
-    track = board.track
+    metric, *others = board.track.headline
     columns = {
         "rank": [rank_text(row) for row in board.rows],
         "learner": [row.result.name for row in board.rows],
-        SCORE_NAME[track]: [mean_score(row.score.mean, track) for row in board.rows],
-        "95% CI": [interval(row.score, track) for row in board.rows],
+        metric.label: [metric.text(row.score.mean) for row in board.rows],
+        "95% CI": [interval(row.score, metric) for row in board.rows],
     }
-    if track == "recovery":
-        columns["recovery"] = [number(row.recovery, ".2f") for row in board.rows]
+    for other in others:
+        columns[other.label] = [other.text(row.means[other.name]) for row in board.rows]
     columns["CPU s/run"] = [seconds(row.result.cpu_time_s) for row in board.rows]
     notes = board_notes(board)
     if any(row.rank and row.rank[0] != row.rank[1] for row in board.rows):
         notes.insert(0, "A range of ranks is a tie: paired 95% intervals do not separate those learners.")
-    title = "Solved rate" if track == "recovery" else "MAPVE (lower is better)"
+    title = metric.title + (" (lower is better)" if metric.better == "lower" else "")
     rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
     return Table(f"{title}, averaged over tasks", list(columns), rows, "ll".ljust(len(columns), "r"), notes)
 
@@ -89,8 +89,9 @@ def task_table(board: Board) -> Table:
         for row in board.rows
     ]
     declined = any(task.declined for row in board.rows for task in row.result.tasks.values())
+    metric = board.track.ranked_by
     return Table(
-        "Runs solved, by task" if board.track == "recovery" else "MAPVE, by task",
+        f"Runs {metric.label}, by task" if metric.is_rate else f"{metric.title}, by task",
         ["learner", *board.tasks],
         rows,
         "l" + "r" * len(board.tasks),
@@ -133,20 +134,19 @@ def rank_text(row: Standing) -> str:
     return str(best) if best == worst else f"{best}{DASH}{worst}"
 
 
-def mean_score(value: float, track: Track) -> str:
-    return f"{_percent(value)}%" if track == "recovery" else f"{value:.3{'f' if value < 1000 else 'g'}}"
+def mean_text(mean: float | None, metric: Metric) -> str:
+    return NOTHING if mean is None else metric.text(mean)
 
 
-def interval(estimate: Estimate, track: Track) -> str:
+def interval(estimate: Estimate, metric: Metric) -> str:
     if math.isnan(estimate.low):
         return NOTHING
-    return f"{mean_score(estimate.low, track).removesuffix('%')}{DASH}{mean_score(estimate.high, track)}"
+    return f"{metric.text(estimate.low).removesuffix('%')}{DASH}{metric.text(estimate.high)}"
 
 
 def task_score(task: TaskResult) -> str:
-    if task.track == "recovery":
-        return f"{task.n_solved}/{task.n_runs}"
-    return mean_score(task.resampled.mean, task.track)
+    metric = task.track.ranked_by
+    return f"{task.n_successes}/{task.n_runs}" if metric.is_rate else metric.text(task.resampled.mean)
 
 
 def task_cell(task: TaskResult | None) -> str:
@@ -155,17 +155,8 @@ def task_cell(task: TaskResult | None) -> str:
     return "n/a" if task.declined else task_score(task)
 
 
-def number(value: float | None, form: str) -> str:
-    return NOTHING if value is None else format(value, form)
-
-
 def seconds(value: float | None) -> str:
-    return number(value, ".2f" if (value or 0) < 1 else ".1f")
-
-
-def _percent(rate: float) -> int:
-    """Round, but keep 0 for none and 100 for all."""
-    return round(100 * rate) if rate in (0, 1) else min(max(round(100 * rate), 1), 99)
+    return NOTHING if value is None else format(value, ".2f" if value < 1 else ".1f")
 
 
 def _reason(task: TaskResult) -> str:
@@ -176,14 +167,15 @@ def _reason(task: TaskResult) -> str:
 
 
 def _difference_table(board: Board, against: str, differences: dict[str, Difference]) -> Table:
-    scale, form = (100, "+.1f") if board.track == "recovery" else (1, "+.3f")
+    metric = board.track.ranked_by
+    scale, form = (100, "+.1f") if metric.is_rate else (1, f"+{metric.format}")
     rows = []
     for name, difference in differences.items():
         mean, low, high = (format(scale * value, form) for value in difference.overall)
         above, below = difference.overall.low > 0, difference.overall.high < 0
-        verdict = "tied" if not (above or below) else "better" if above == (scale == 100) else "worse"
+        verdict = "tied" if not (above or below) else "better" if above == (metric.sign > 0) else "worse"
         reach = NOTHING if math.isnan(difference.overall.low) else f"{low} to {high}"
         rows.append([name, mean, reach, str(difference.n_worlds), verdict])
-    what = "Points of solved rate" if board.track == "recovery" else "MAPVE"
+    what = f"Points of {metric.label} rate" if metric.is_rate else metric.title
     header = ["learner", "difference", "95% CI", "worlds", "verdict"]
     return Table(f"{what} against {against}, paired on shared worlds", header, rows, "lrrrl")

@@ -11,11 +11,12 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
-from sparse_harness.records import FAILED_SCORES, Record
+from sparse_harness.records import Record
 from sparse_harness.reporting.intervals import Estimate, Resampled, resample, wilson
-from sparse_harness.tasks import MAX_WORLDS, Track
+from sparse_harness.tasks import MAX_WORLDS
+from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.track import Track
 
-RANKED_BY: dict[Track, str] = {"recovery": "solved", "value": "mapve"}
 ORACLE, CONTROLS = "oracle", "sparse_baselines.controls:"
 _IDENTITY = ("entry_point", "settings", "source_hash", "key")
 
@@ -38,8 +39,9 @@ class TaskResult:
         return int(self.n_repeats.sum())
 
     @property
-    def n_solved(self) -> int:
-        return sum(bool(record.solved) for record in self.records)
+    def n_successes(self) -> int:
+        """The runs that count towards the rate by which the track ranks."""
+        return sum(bool(record[self.track.ranked_by.name]) for record in self.records)
 
     @property
     def declined(self) -> bool:
@@ -50,11 +52,11 @@ class TaskResult:
         worlds = np.array([record.world for record in self.records], dtype=np.int64)
         totals = np.bincount(worlds, [float(record[field]) for record in self.records], len(self.n_repeats))
         missing = self.n_repeats - np.bincount(worlds, minlength=len(self.n_repeats))
-        return (totals + missing * FAILED_SCORES[self.track][field]) / self.n_repeats
+        return (totals + missing * self.track.failed_scores[field]) / self.n_repeats
 
     def mean(self, field: str) -> float | None:
         """Average a score: over all runs if failed ones have it too, or else over those that have it."""
-        if field in FAILED_SCORES[self.track]:
+        if field in self.track.failed_scores:
             return float(self.by_world(field).mean())
         values = [record[field] for record in self.records if record[field] is not None]
         return fmean(values) if values else None
@@ -62,7 +64,7 @@ class TaskResult:
     @cached_property
     def scores(self) -> Array:
         """The score that the track ranks by, for each world."""
-        return self.by_world(RANKED_BY[self.track])
+        return self.by_world(self.track.ranked_by.name)
 
     @cached_property
     def resampled(self) -> Resampled:
@@ -70,7 +72,7 @@ class TaskResult:
 
     @property
     def estimate(self) -> Estimate:
-        return wilson(self.scores) if self.track == "recovery" else self.resampled.estimate()
+        return wilson(self.scores) if self.track.ranked_by.is_rate else self.resampled.estimate()
 
     def commonest_reason(self) -> tuple[str, int] | None:
         """Return an instance of the commonest reason why runs were not solved or failed, and its count."""
@@ -126,8 +128,8 @@ class LearnerResult:
 
 def gather(records: Iterable[Record]) -> list[LearnerResult]:
     """Group the records of any number of files or shards. Of two records of one run, the later counts."""
-    groups: dict[tuple[Track, str], list[Record]] = defaultdict(list)
-    definitions: dict[tuple[Track, str], Record] = {}
+    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    definitions: dict[tuple[str, str], Record] = {}
     for record in records:
         groups[record.track, record.learner].append(record)
         first = definitions.setdefault((record.track, record.task), record)
@@ -153,10 +155,10 @@ def _learner_result(given: list[Record]) -> LearnerResult:
     for record in records:
         by_task[record.task].append(record)
     tasks = {
-        name: TaskResult(name, first.track, by_task[name], n_repeats)
+        name: TaskResult(name, TRACKS[first.track], by_task[name], n_repeats)
         for name, n_repeats in _planned_repeats(given).items()
     }
-    return LearnerResult(first.learner, first.track, records, tasks, len(given) - len(records))
+    return LearnerResult(first.learner, TRACKS[first.track], records, tasks, len(given) - len(records))
 
 
 def _planned_repeats(records: list[Record]) -> dict[str, Array]:

@@ -1,15 +1,19 @@
 """Finds one run of a results file, and saves its picture."""
 
+import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record, load_records, run_file
-from sparse_harness.tracks.recovery.pictures import draw_recovery_run
-from sparse_harness.tracks.value.pictures import draw_value_run
+from sparse_harness.text import printable
+from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.run_picture import run_figure
 
 SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
@@ -21,10 +25,7 @@ def save_picture(results: Path, out: Path, *, task: str, world: int | None = Non
             f"Cannot tell the kind of picture from {out}. End its name with {', '.join(SUFFIXES)}."
         )
     record = _find_run(results, task, world, repeat)
-    arrays = _load_arrays(results, record)
-    # Without a value run's arrays, there are only the heading and the curves that any run may have.
-    draw = draw_value_run if record.track == "value" and record.status == "ok" else draw_recovery_run
-    figure = draw(record, arrays)
+    figure = _draw(results, record)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(out, dpi=120)
@@ -51,16 +52,36 @@ def _find_run(results: Path, task: str, world: int | None, repeat: int) -> Recor
     return runs[world, repeat]
 
 
-def _load_arrays(results: Path, record: Record) -> dict[str, Array]:
+def draw_run(record: Record, arrays: Mapping[str, Array]) -> Figure:
+    """Draw a run as its track does. A failed run shows its error and its training curves."""
+    track = TRACKS[record.track]
+    title = f"{record.learner} on {record.task}, world {record.world}"
+    title += f", repeat {record.repeat}" if record.repeat else ""
+    fields = record.model_dump()
+    if record.status == "ok":
+        lines = [f"{title}: {track.verdict(fields)}", ",  ".join(track.figures(fields))]
+    else:
+        lines = [title, f"{record.status}: {record.error or fields.get('reason') or 'no model'}"]
+    heading = "\n".join(textwrap.fill(printable(line), 140, max_lines=4) for line in lines)
+    if record.status != "ok" or track.draw is None:
+        return run_figure(heading, [], arrays)
+    return track.draw(heading, fields, arrays)
+
+
+def _draw(results: Path, record: Record) -> Figure:
     path = run_file(results, record.run, ".npz")
-    has_arrays = record.status == "ok" and (record.track == "value" or record.nnz is not None)
-    if not has_arrays and not path.exists():
-        return {}
+    damaged = UsageError(
+        f"The arrays of this run, {path}, are missing or damaged. Keep that folder beside its "
+        "results file, or do the runs again with --rerun all."
+    )
     try:
         with open(path, "rb") as file:
-            return dict(np.load(file))
+            arrays = dict(np.load(file))
+    except FileNotFoundError:
+        arrays = {}  # Not every run leaves any.
     except (OSError, ValueError, EOFError, BadZipFile):
-        raise UsageError(
-            f"The arrays of this run, {path}, are missing or damaged. Keep that folder beside its "
-            "results file, or do the runs again with --rerun all."
-        ) from None
+        raise damaged from None
+    try:
+        return draw_run(record, arrays)
+    except KeyError:
+        raise damaged from None

@@ -11,9 +11,8 @@ from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record
 from sparse_harness.reporting.intervals import Estimate, Resampled, across_tasks, resample
 from sparse_harness.reporting.results import LearnerResult, TaskResult, gather
-from sparse_harness.tasks import Track
-
-_BETTER: dict[Track, int] = {"recovery": 1, "value": -1}
+from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.track import Track
 
 
 @dataclass(frozen=True)
@@ -21,14 +20,14 @@ class Standing:
     """A learner's row. Its means are over all tasks of the board, and one that it did not run is failed.
 
     Attributes:
-        score: the solved rate, or the MAPVE.
-        recovery: None on the value track.
+        score: of the metric that the track ranks by.
+        means: of the track's other headline metrics, by name.
         rank: the best and the worst place that paired intervals allow, or None for an unranked row.
     """
 
     result: LearnerResult
     score: Estimate
-    recovery: float | None
+    means: dict[str, float]
     rank: tuple[int, int] | None
 
 
@@ -80,7 +79,7 @@ def make_boards(records: Iterable[Record], against: str | None = None) -> list[B
         raise UsageError("There are no records to report. `sparse-envs run` makes them.")
     if against is not None and against not in (names := {result.name for result in results}):
         raise unknown("learner in these records named", against, names)
-    tracks = ([result for result in results if result.track == track] for track in _BETTER)
+    tracks = ([result for result in results if result.track is track] for track in TRACKS.values())
     return [make_board(members) for members in tracks if members]
 
 
@@ -95,13 +94,17 @@ def make_board(results: list[LearnerResult]) -> Board:
         Standing(
             result,
             across_tasks([task.resampled for task in row]),
-            fmean(task.by_world("recovery").mean() for task in row) if track == "recovery" else None,
+            {m.name: fmean(task.by_world(m.name).mean() for task in row) for m in track.headline[1:]},
             ranks.get(result),
         )
         for result, row in filled.items()
     ]
-    rows.sort(key=lambda r: (not r.rank, -_BETTER[track] * r.score.mean, -(r.recovery or 0), r.result.name))
-    return Board(track, tasks, rows)
+    return Board(track, tasks, sorted(rows, key=_place))
+
+
+def _place(row: Standing) -> tuple[bool, list[float], str]:
+    means = zip(row.result.track.headline, [row.score.mean, *row.means.values()], strict=True)
+    return not row.rank, [-metric.sign * mean for metric, mean in means], row.result.name
 
 
 def _ranks(rows: dict[LearnerResult, list[TaskResult]]) -> dict[LearnerResult, tuple[int, int]]:
@@ -110,7 +113,7 @@ def _ranks(rows: dict[LearnerResult, list[TaskResult]]) -> dict[LearnerResult, t
     for one, other in combinations(rows, 2):
         gap = across_tasks([_paired(*pair) for pair in zip(rows[one], rows[other], strict=True)])
         if gap.low > 0 or gap.high < 0:
-            winner, loser = (one, other) if gap.low * _BETTER[one.track] > 0 else (other, one)
+            winner, loser = (one, other) if gap.low * one.track.ranked_by.sign > 0 else (other, one)
             worst[winner] -= 1
             best[loser] += 1
     return {result: (best[result], worst[result]) for result in rows}

@@ -12,9 +12,10 @@ from rich.text import Text
 from sparse_harness.errors import unknown
 from sparse_harness.records import Record
 from sparse_harness.reporting.export import csv_text, flat_rows
-from sparse_harness.reporting.formats import latex, markdown, printable
+from sparse_harness.reporting.formats import latex, markdown
 from sparse_harness.reporting.layout import DASH, Table, board_tables
 from sparse_harness.reporting.standings import make_boards
+from sparse_harness.text import printable
 
 FORMATS = ("table", "md", "csv", "latex")
 _GAP, _MAX_NAME_WIDTH = 2, 30

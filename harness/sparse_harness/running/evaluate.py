@@ -15,7 +15,7 @@ from sparse_harness.running.planning.job import Job, Result
 from sparse_harness.running.planning.plan import Plan, make_plan
 from sparse_harness.running.store import open_store
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.registry import TRACKS
 
 MAX_JOBS = 1024
 
@@ -109,8 +109,7 @@ def run_plan(
     except ValueError as error:
         raise UsageError(str(error)) from None
     for task in plan.tasks.values():  # A task that cannot be built fails now, not hours in.
-        if task.track == "recovery":
-            task_world(task, run_seeds(plan.key, task.name, 0))
+        TRACKS[task.track].check_task(task, run_seeds(plan.key, task.name, 0))
     with nullcontext() if out is None else open_store(out, plan, rerun) as store:
         finished = set() if store is None else store.finished
         pending = [run for run in plan.runs() if run not in finished]

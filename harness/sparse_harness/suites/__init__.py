@@ -2,6 +2,7 @@
 
 import tomllib
 from collections import Counter
+from contextlib import suppress
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sparse_harness.errors import UsageError, unknown
+from sparse_harness.errors import MissingExtra, UsageError, unknown
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
-from sparse_harness.tasks import MAX_WORLDS, Name, Suite, Task, Track
+from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
+from sparse_harness.tracks.registry import TRACKS
 
 # A suite may include the tasks of those before it.
-SHIPPED = ("quick", "core", "frontier", "paper", "value")
+_SHIPPED = ("quick", "core", "frontier", "paper", "value")
 MAX_FILE_BYTES = 10_000_000
 
 
@@ -23,7 +25,7 @@ class _SuiteFile(BaseModel):
 
     schema_version: Literal[1] = 1
     name: Name | None = None
-    track: Track = "recovery"
+    track: str = DEFAULT_TRACK
     description: str = ""
     worlds: int = Field(default=3, ge=1, le=MAX_WORLDS)
     include: list[str] = []
@@ -32,14 +34,18 @@ class _SuiteFile(BaseModel):
 
 @cache
 def shipped_suites() -> dict[str, Suite]:
+    """Return the suites that have a leaderboard, by name: ours, and then any that installed tracks bring."""
+    files = [Path(__file__).with_name(f"{name}.toml") for name in _SHIPPED]
+    files += [file for track in TRACKS.values() for file in track.suite_files]
     suites: dict[str, Suite] = {}
-    for name in SHIPPED:
-        known = {task.name: task for suite in suites.values() for task in suite.tasks}
-        suites[name] = _read(Path(__file__).with_name(f"{name}.toml"), known)
+    for file in files:
+        suite = _read(file, {task.name: task for each in suites.values() for task in each.tasks})
+        suites[suite.name] = suite
     return suites
 
 
 def shipped_tasks() -> dict[str, Task]:
+    """Return the tasks of all the shipped suites, by name."""
     return {task.name: task for suite in shipped_suites().values() for task in suite.tasks}
 
 
@@ -52,13 +58,13 @@ def find_task(name: str) -> Task:
 
 def load_suite(source: str | PathLike[str]) -> Suite:
     """Return a shipped suite by its name, or a user's by the path of its TOML file."""
-    if isinstance(source, str) and source in SHIPPED:
+    if isinstance(source, str) and source in shipped_suites():
         return shipped_suites()[source]
     path = Path(source).expanduser()
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise UsageError(f"There is no suite file {path}.")
-        raise unknown("suite", str(source), SHIPPED, "Your own suite is the path of its TOML file.")
+        raise unknown("suite", str(source), shipped_suites(), "Your own suite is the path of its TOML file.")
     try:
         suite = _read(path, shipped_tasks())
         for task in suite.tasks:
@@ -81,27 +87,8 @@ def load_suite(source: str | PathLike[str]) -> Suite:
 
 def _try_out(task: Task) -> None:
     """Build one world of a user's task, so that a wrong setting is found while its file can be named."""
-    # Imported here because the tracks import this module, and shipped suites need neither.
-    if task.track == "value":
-        from sparse_harness.tracks.value.trial import task_domain
-
-        task_domain(task)
-        return
-    from sparse_harness.tracks.recovery.trial import task_world
-
-    if "max_episode_steps" in task.settings:  # gym.make would take it, and no run would obey it.
-        raise UsageError(f"The task {task.name!r} sets max_episode_steps. Use horizon instead.")
-    try:
-        task_world(task, run_seeds(PUBLIC_KEY, task.name, 0))
-    except UsageError as error:
-        if isinstance(error.__context__, TypeError) and "argument 'world_seed'" in str(error):
-            raise UsageError(
-                f"The task {task.name!r} uses {task.env}, which has no ground truth to score against. "
-                "Use a sparse-envs id, or run the learner on it with Problem.from_env."
-            ) from None
-        # A missing extra is no fault of the file, whose other tasks can still run.
-        if not isinstance(error.__context__, ImportError):
-            raise
+    with suppress(MissingExtra):  # That is no fault of the file, whose other tasks can still run.
+        TRACKS[task.track].check_task(task, run_seeds(PUBLIC_KEY, task.name, 0))
 
 
 def _read(path: Path, known: dict[str, Task]) -> Suite:
@@ -113,6 +100,8 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
     if isinstance(document.get("tasks"), dict):
         raise UsageError("Start each task with [[tasks]], in double brackets, and give it a name key.")
     file: _SuiteFile = _validated(_SuiteFile, document, "")
+    if file.track not in TRACKS:
+        raise unknown("track", file.track, TRACKS)
     for name in file.include:
         if name not in known:
             raise unknown("task to include", name, known)

@@ -8,7 +8,6 @@ import numpy as np
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import InvalidModel
-from sparse_harness.tracks.recovery.columns import deviations
 
 N_SINGLES = 32
 DISAGREEMENT = 1e-3
@@ -69,4 +68,4 @@ def _deviations(features: Any) -> Array:
     if not isinstance(features, np.ndarray):
         return np.sqrt(np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0.0))
     size = np.maximum(abs(features).max(axis=0), 1e-300)  # Squares of huge features would overflow.
-    return deviations(features / size) * size
+    return (features / size).std(axis=0) * size

@@ -12,12 +12,13 @@ import numpy as np
 
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.records import FAILED_SCORES, Record, RunId
+from sparse_harness.records import Record, RunId
 from sparse_harness.running.learners.finding import Learner, find_learner
 from sparse_harness.running.planning.job import Job, Result
 from sparse_harness.running.planning.provenance import learner_commit, public_settings, public_text
 from sparse_harness.suites import load_suite, shipped_suites, shipped_tasks
 from sparse_harness.tasks import MAX_WORLDS, Suite, Task
+from sparse_harness.tracks.registry import TRACKS
 
 MAX_RUNS = 1_000_000
 MAX_NAME_LENGTH = 200
@@ -70,8 +71,8 @@ class Plan:
         official = shipped_tasks().get(task.name, self.tasks[task.name])
         measured = {"steps": 0, "wall_time_s": 0.0, "cpu_time_s": 0.0, **result.fields}
         if result.status != "ok":
-            measured |= FAILED_SCORES[task.track]
-            if task.track == "recovery":
+            measured |= TRACKS[task.track].failed_scores
+            if "reason" in TRACKS[task.track].metrics:
                 measured["reason"] = f"{result.status}: {error}"
         return Record(
             **job.run._asdict(),

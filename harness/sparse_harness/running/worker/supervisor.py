@@ -20,7 +20,8 @@ from sparse_harness.running.worker.output import Output
 from sparse_harness.running.worker.remote import LearnerFailed, RemoteLearner
 from sparse_harness.running.worker.watchdog import Watchdog
 from sparse_harness.seeds import run_seeds
-from sparse_harness.tracks.trial import Outcome, Trial, open_trial
+from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.trial import Outcome, Trial
 
 
 class Supervisor:

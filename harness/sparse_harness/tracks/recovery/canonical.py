@@ -7,11 +7,12 @@ entries set to zero. Every score uses this pruned form, so nothing that goes unc
 import numpy as np
 
 from sparse_envs.arrays import Array
-from sparse_envs.linear.screen import PRUNED_BELOW
 from sparse_harness.contract.model import Dynamics
 from sparse_harness.errors import InvalidModel
 from sparse_harness.numeric import sums_to_one
 from sparse_harness.tracks.recovery.features import Alignment
+
+PRUNED_BELOW = 0.02
 
 
 def place_dynamics(dynamics: Dynamics, features: Array, n_inputs: int, alignment: Alignment) -> Dynamics:

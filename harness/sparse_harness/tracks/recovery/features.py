@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from lap import lapjv
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 
-from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.numeric import finite_array, same_length
-from sparse_harness.tracks.recovery.columns import deviations, extremes, mean_squares, means
 
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
@@ -49,21 +48,20 @@ class Alignment:
             raise ValueError(f"Latent {varies.argmin()} never varies, so nothing can be matched to it.")
         self.varies, self.feature_scale = _spread(features)
         f, s = features[:, self.varies] / self.feature_scale, latents / self.latent_scale
-        # `means` would round `f` differently, and `verify` knows a like machine by identical losses.
-        f_mean, s_mean = f.mean(axis=0), means(s)
+        f_mean, s_mean = f.mean(axis=0), s.mean(axis=0)
         f_centred, s_centred = f - f_mean, s - s_mean
         mixing = np.linalg.lstsq(s_centred, f_centred)[0].T
         self.origin: Array = f_mean - mixing @ s_mean
         self.features: Array = f - self.origin
         # From coefficients, not correlations: counters all grow, so they correlate with any mixture.
         residuals = f_centred - s_centred @ mixing.T
-        shares = mixing**2 / ((mixing**2).sum(axis=1) + mean_squares(residuals))[:, None]
-        self.matched_features, self.matched_latents = _match(shares)
+        shares = mixing**2 / ((mixing**2).sum(axis=1) + (residuals**2).mean(axis=0))[:, None]
+        self.matched_features, self.matched_latents = linear_sum_assignment(shares, maximize=True)
         self.shares: Array = shares[self.matched_features, self.matched_latents]
         self.signs = np.where(mixing[self.matched_features, self.matched_latents] < 0, -1.0, 1.0)
         self._correlations = np.minimum(abs(f_centred.T @ s_centred) / len(f), 1.0)
         self.n_held_out = half = len(f) // 2
-        self._centres = self.features[half:].mean(axis=0), means(s[half:])
+        self._centres = self.features[half:].mean(axis=0), s[half:].mean(axis=0)
         self._readout = np.linalg.lstsq(self.features[half:] - self._centres[0], s[half:] - self._centres[1])[
             0
         ]
@@ -78,7 +76,7 @@ class Alignment:
 
     def losses(self, features: Array, latents: Array) -> Array:
         """Return each latent's held-out squared error when it is read out of placed `features`."""
-        return np.fmin(means(self.errors(features, latents)), _MAX_LOSS)
+        return np.fmin(self.errors(features, latents).mean(axis=0), _MAX_LOSS)
 
     def errors(self, features: Array, latents: Array) -> Array:
         """Return the same for each held-out row."""
@@ -90,7 +88,9 @@ class Alignment:
         n_features, n_latents = self._correlations.shape
         return FeatureScore(
             recovery=float(self.shares.sum() / max(n_features, n_latents)),
-            mcc=float(self._correlations[_match(self._correlations)].sum() / n_latents),
+            mcc=float(
+                self._correlations[linear_sum_assignment(self._correlations, maximize=True)].sum() / n_latents
+            ),
             rec_loss=float(self.rec_losses.mean()),
         )
 
@@ -107,15 +107,8 @@ def score_features(features: ArrayLike, latents: ArrayLike) -> FeatureScore:
 
 def _spread(columns: Array) -> tuple[BoolArray, Array]:
     """Return which columns vary, and the deviations of those."""
-    least, most = extremes(columns)
+    least = columns.min(axis=0)
+    most = columns.max(axis=0)
     size = np.maximum(np.maximum(-least, most), 1e-300)  # Squares of huge or tiny values would be lost.
     varies = most / size - least / size > _CONSTANT
-    return varies, (deviations(columns / size) * size)[varies]
-
-
-def _match(weights: Array) -> tuple[IntArray, IntArray]:
-    """Return the rows, in order, and the columns of the heaviest one-to-one matching."""
-    # SciPy's solver would do, but loading it would add 0.3 s to the start of each worker.
-    columns = lapjv(-np.asarray_chkfinite(weights), extend_cost=True)[1].astype(np.int64)
-    rows = np.flatnonzero(columns >= 0)
-    return rows, columns[rows]
+    return varies, ((columns / size).std(axis=0) * size)[varies]

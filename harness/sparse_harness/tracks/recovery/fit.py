@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array
-from sparse_envs.linear.screen import PRUNED_BELOW
 from sparse_harness.contract.model import Dynamics
 from sparse_harness.numeric import finite_array, same_length, sums_to_one
-from sparse_harness.tracks.recovery.columns import deviations, extremes, mean_squares
+from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
 from sparse_harness.tracks.recovery.elimination import supported_columns
 
 MIN_STANDARD_ERRORS = 5.0
@@ -36,12 +35,12 @@ def fit_dynamics(features: ArrayLike, inputs: ArrayLike, next_features: ArrayLik
     if f.shape != g.shape or not len(f):
         raise ValueError(f"features has shape {f.shape} and next_features {g.shape}. Use one, with rows.")
     n_features, n_inputs = f.shape[1], u.shape[1]
-    unit = _or_one(np.maximum(deviations(f), deviations(g)))
+    unit = _or_one(np.maximum(f.std(axis=0), g.std(axis=0)))
     x = np.empty((len(f), n_features + n_inputs + 1), order="F")
     x[:, :n_features], x[:, n_features:-1], x[:, -1] = f, u, not sums_to_one(u)
-    x_unit = np.concatenate([unit, _or_one(np.abs(extremes(x[:, n_features:-1])).max(axis=0)), [1.0]])
+    x_unit = np.concatenate([unit, _or_one(abs(u).max(axis=0)), [1.0]])
     gram, cross = x.T @ x / len(x), x.T @ g / len(x) / unit
-    power = mean_squares(g) / unit**2
+    power = (g**2).mean(axis=0) / unit**2
     norm = _or_one(np.sqrt(np.diag(gram)))
     gram, cross = gram / np.outer(norm, norm), cross / norm[:, None]
     floor = PRUNED_BELOW * norm / x_unit

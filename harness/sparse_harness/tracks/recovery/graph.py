@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from sparse_envs.arrays import Array
-from sparse_envs.linear.screen import PRUNED_BELOW
 from sparse_harness.contract.model import Dynamics, Model, checked_model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.numeric import sums_to_one
-from sparse_harness.reporting.formats import printable
+from sparse_harness.text import printable
 from sparse_harness.tracks.decoding import dense
+from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
 from sparse_harness.tracks.recovery.fit import fit_dynamics
 
 POSITIVE, NEGATIVE = "#b2182b", "#2166ac"
@@ -32,8 +32,14 @@ def draw_graph(
 ) -> Figure:
     """Draw the graph that a learner found, with no ground truth. Keep it with `.savefig(path)`.
 
-    The edges are the entries of the model's matrices, or of `fit_dynamics` on `data` if it has none. Given
-    `data`, features are taken at unit variance and inputs at most 1, and entries below 0.02 are left out.
+    Args:
+        model: its matrices are the edges, or else those that `fit_dynamics` finds on `data`.
+        data: given these steps, features are taken at unit variance and inputs at most 1, and entries
+            below 0.02 are left out.
+        input_names, feature_names: a label for each; by default `u0` and `f0` onwards.
+
+    Raises:
+        ValueError: without both matrices and data, for the wrong number of names, or past 512 features.
     """
     state_matrix, action_matrix = _weights(checked_model(model), data)
     features = _names("feature_names", feature_names, "f", len(state_matrix))

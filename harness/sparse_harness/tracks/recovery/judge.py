@@ -1,39 +1,24 @@
 """Says how sparse, how accurate and how close to the truth a model is."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
-from sparse_envs import World, ground_truth
-from sparse_envs.arguments import check_number
 from sparse_envs.arrays import Array, IntArray
-from sparse_envs.world import Probes
-from sparse_harness.contract.model import Dynamics, Model, checked_model
+from sparse_harness.contract.ledger import Steps
+from sparse_harness.contract.model import Dynamics, Model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.decoding import decode_rowwise, dense, refuse_memory
 from sparse_harness.tracks.recovery import canonical
-from sparse_harness.tracks.recovery.columns import deviations
 from sparse_harness.tracks.recovery.features import Alignment, FeatureScore
 from sparse_harness.tracks.recovery.fit import fit_dynamics
-from sparse_harness.tracks.recovery.rollouts import covering_data
+from sparse_harness.tracks.recovery.probes import Probes
 
-DEFAULT_BUDGET = 10_000
-DEFAULT_TOLERANCE = 0.01
 MIN_SHARE = 0.95
-MIN_PROBES, PROBES_PER_LATENT = 4096, 40
 # Fitting the dynamics costs the fourth power of the number of features.
 MAX_SPARE_FEATURES = 256
-
-
-class Steps(NamedTuple):
-    """What a fit needs of a history, in any order."""
-
-    observations: Array
-    inputs: Array
-    next_observations: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,63 +47,49 @@ class Score(FeatureScore):
     fitted_by_harness: bool = False
 
 
-def score(
-    model: Model,
-    env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any],
-    *,
-    data: Transitions | None = None,
-    tolerance: float = DEFAULT_TOLERANCE,
-    seed: int = 0,
-) -> Score:
-    """Score a model in this process, against any environment that has a ground truth.
+class Rules(NamedTuple):
+    """What a task asks of a model.
 
-    Args:
-        data: the steps on which to fit a model that has no matrices. By default, 10,000 steps of the
-            world's covering policy.
+    Attributes:
         tolerance: the most that any latent's two losses may be.
-        seed: of the probes.
+        unique_truth: whether a sparse model must also be aligned with the latents to be solved.
+    """
+
+    tolerance: float
+    unique_truth: bool
+
+
+def judge(
+    model: Model, probes: Probes, data: Transitions | Steps, rules: Rules, rng: np.random.Generator
+) -> tuple[Score, dict[str, Array]]:
+    """Score a model on probes, with matrices fitted on `data` if it has none.
+
+    Returns:
+        The scores, and the canonical `true_model`, `learned_model` and `observation_model`.
 
     Raises:
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
     """
-    world, rng = ground_truth(env), np.random.default_rng(seed)
-    if data is None:
-        needed = checked_model(model).dynamics is None and world.A_s is not None
-        data = covering_data(world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1]))
-    elif (data.observations.shape[1], data.inputs.shape[1]) != (world.n_obs, world.n_inputs):
-        raise ValueError(
-            f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
-        )
-    return assess(checked_model(model), world, data, rng, check_number("tolerance", tolerance, 0))[0]
-
-
-def assess(
-    model: Model, world: World, data: Transitions | Steps, rng: np.random.Generator, tolerance: float
-) -> tuple[Score, dict[str, Array]]:
-    """Return the scores, and the canonical `true_model`, `learned_model` and `observation_model`."""
-    drawn = world.probes(max(MIN_PROBES, PROBES_PER_LATENT * world.n_latents), rng)
-    order = rng.permutation(len(drawn.states))
-    probes = Probes(*(column.take(order, axis=0) for column in drawn))
-    own, observations = model.dynamics, world.encode(probes.states)
-    seen = [data.observations, data.next_observations] if own is None and world.A_s is not None else []
-    distinct = _distinct_held_out(probes.states, rng) if callable(model.decoder) else None
-    features, *history = _decode(model, [observations, *seen], distinct, world, rng)
-    alignment = Alignment(features, probes.states)
+    own, observations = model.dynamics, probes.observations
+    seen = [data.observations, data.next_observations] if own is None and probes.graph is not None else []
+    distinct = _distinct_held_out(probes.latents, rng) if callable(model.decoder) else None
+    features, *history = _decode(model, [observations, *seen], distinct, probes.latents.shape[1], rng)
+    alignment = Alignment(features, probes.latents)
     if distinct is not None:
-        refuse_memory(alignment.errors(alignment.features, probes.states)[distinct].sum(axis=1))
+        refuse_memory(alignment.errors(alignment.features, probes.latents)[distinct].sum(axis=1))
     result = Score(**asdict(alignment.summary()), fitted_by_harness=bool(seen))
-    if world.A_s is None or world.A_a is None:
+    if probes.graph is None:
         return replace(result, reason="the world is not linear, so only its features are scored"), {}
     with np.errstate(over="ignore", invalid="ignore"):
         if own is None:
             dynamics = _fit(alignment.place(history[0]), data.inputs, alignment.place(history[1]))
         else:
-            dynamics = canonical.place_dynamics(own, features, world.n_inputs, alignment)
+            dynamics = canonical.place_dynamics(own, features, probes.inputs.shape[1], alignment)
         matrix = canonical.prune(dynamics, probes.inputs)
         regressors = np.hstack([alignment.features, probes.inputs, np.ones((len(features), 1))])
-        fit_losses = alignment.losses(regressors @ matrix.T, probes.next_states)
+        fit_losses = alignment.losses(regressors @ matrix.T, probes.next_latents)
     truth, aligned = (
-        canonical.true_matrix(world.A_s, world.A_a, alignment.latent_scale),
+        canonical.true_matrix(*probes.graph, alignment.latent_scale),
         canonical.align(matrix, alignment),
     )
     result = replace(
@@ -128,10 +99,10 @@ def assess(
         fit_loss=float(fit_losses.mean()),
         shd=canonical.structural_distance(aligned, truth),
     )
-    result = _verdict(result, alignment, fit_losses, tolerance, world.unique_truth)
+    result = _verdict(result, alignment, fit_losses, *rules)
     if own is None and not len(data.inputs) and not result.valid:
         result = replace(result, reason="the model has no matrices, and no steps were taken to fit them on")
-    before = _observation_model(observations, probes.inputs, world.encode(probes.next_states))
+    before = _observation_model(observations, probes.inputs, probes.next_observations)
     return result, {"true_model": truth, "learned_model": aligned, "observation_model": before}
 
 
@@ -141,10 +112,10 @@ def _distinct_held_out(states: Array, rng: np.random.Generator) -> IntArray:
 
 
 def _decode(
-    model: Model, parts: list[Array], shuffled_rows: IntArray | None, world: World, rng: np.random.Generator
+    model: Model, parts: list[Array], shuffled_rows: IntArray | None, n_latents: int, rng: np.random.Generator
 ) -> list[Array]:
     """Decode the probes and the history as one batch."""
-    n_features, most = model.decode(parts[0][:1]).shape[1], world.n_latents + MAX_SPARE_FEATURES
+    n_features, most = model.decode(parts[0][:1]).shape[1], n_latents + MAX_SPARE_FEATURES
     if n_features > most:
         raise InvalidModel(f"The decoder gives {n_features:,} features. This world takes at most {most:,}.")
     features = dense(decode_rowwise(model, np.vstack(parts), rng, shuffled_rows=shuffled_rows))
@@ -186,7 +157,7 @@ def _verdict(result: Score, alignment: Alignment, fit_losses: Array, tolerance: 
 
 def _observation_model(observations: Array, inputs: Array, next_observations: Array) -> Array:
     """Return the least-squares model of the undecoded observations, in canonical form."""
-    scale = np.maximum(deviations(observations), 1e-300)
+    scale = np.maximum(observations.std(axis=0), 1e-300)
     x = np.hstack([observations / scale, inputs])
     weights = np.linalg.lstsq(x.T @ x, x.T @ next_observations / scale, rcond=1e-12)[0].T
     return canonical.prune(Dynamics(weights[:, : len(scale)], weights[:, len(scale) :], 0 * scale), inputs)

@@ -1,8 +1,6 @@
-"""The picture of one run of the recovery track: graphs, matrices, weights and training curves."""
+"""The picture of one run of the recovery track: graphs, matrices and weights."""
 
-import math
-import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -14,13 +12,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
-from sparse_envs.linear.screen import PRUNED_BELOW
-from sparse_harness.records import Record
-from sparse_harness.reporting.formats import printable
+from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
 from sparse_harness.tracks.recovery.graph import plot_graph
-from sparse_harness.tracks.trial import CURVE_PREFIX
+from sparse_harness.tracks.run_picture import Band, run_figure
+from sparse_harness.tracks.track import Fields
 
-_WIDTH, _CURVES_PER_ROW, _MAX_CURVES = 14, 4, 16
 _EDGE_KINDS = {"in both": "#c4c4c4", "extra": "#e08214", "missing": "#542788"}
 _GRAPHS = {
     "observation_model": ("Before decoding", "o"),
@@ -29,50 +25,20 @@ _GRAPHS = {
 }
 
 
-def draw_recovery_run(record: Record, arrays: Mapping[str, Array]) -> Figure:
-    """Draw what a run left. A failed run, or one on a world that is not linear, has no matrices."""
-    bands: list[tuple[float, Callable[[SubFigure], None]]] = []
-    if all(name in arrays for name in _GRAPHS):
-        learned = arrays["learned_model"]
-        height = min(2.6 + 0.11 * max(len(learned), learned.shape[1] - len(learned)), 7.5)
-        stacked = learned.shape[1] > 70
-        bands += [
-            (height, partial(_graphs, arrays=arrays, height=height - 0.7)),
-            (
-                min(3 + 0.14 * len(learned), 10) if stacked else 3.2,
-                partial(_heatmaps, arrays=arrays, stacked=stacked),
-            ),
-            (2.0, partial(_histograms, arrays=arrays)),
-        ]
-    curves = {
-        name.removeprefix(CURVE_PREFIX): arrays[name] for name in arrays if name.startswith(CURVE_PREFIX)
-    }
-    if curves:
-        n_rows = math.ceil(min(len(curves), _MAX_CURVES) / _CURVES_PER_ROW)
-        bands.append((0.3 + 2.0 * n_rows, partial(_curves, curves=curves, n_rows=n_rows)))
-    heading, heights = _heading(record), [height for height, _ in bands]
-    figure = Figure(figsize=(_WIDTH, 0.5 + 0.22 * heading.count("\n") + sum(heights)), layout="constrained")
-    figure.suptitle(heading, parse_math=False)
-    if bands:
-        places = figure.subfigures(len(bands), height_ratios=heights, squeeze=False)
-        for (_, draw), place in zip(bands, places.flat, strict=True):
-            draw(place)
-    return figure
-
-
-def _heading(record: Record) -> str:
-    title = f"{record.learner} on {record.task}, world {record.world}"
-    title += f", repeat {record.repeat}" if record.repeat else ""
-    if record.status != "ok":
-        lines = [title, f"{record.status}: {record.error or record.reason or 'no model'}"]
-    else:
-        names = ("recovery", "mcc", "nnz", "reference_nnz", "shd", "rec_loss", "fit_loss", "eval_return")
-        values = ((name, record[name]) for name in names if record[name] is not None)
-        scores = "   ".join(
-            f"{name} {value:{'.3g' if isinstance(value, float) else ''}}" for name, value in values
-        )
-        lines = [f"{title}: {'solved' if record.solved else f'not solved, {record.reason}'}", scores]
-    return "\n".join(textwrap.fill(printable(line), 140, max_lines=4) for line in lines)
+def draw_recovery_run(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> Figure:
+    """Draw a scored run from its `fields` and its `arrays`, or raise `KeyError` if one is missing."""
+    if fields["nnz"] is None:  # The world is not linear, so there are no matrices.
+        return run_figure(heading, [], arrays)
+    n_features, n_columns = arrays["learned_model"].shape
+    height = min(2.6 + 0.11 * max(n_features, n_columns - n_features), 7.5)
+    stacked = n_columns > 70
+    heatmaps_height = min(3 + 0.14 * n_features, 10) if stacked else 3.2
+    bands = [
+        Band(height, partial(_graphs, arrays=arrays, height=height - 0.7)),
+        Band(heatmaps_height, partial(_heatmaps, arrays=arrays, stacked=stacked)),
+        Band(2.0, partial(_histograms, arrays=arrays)),
+    ]
+    return run_figure(heading, bands, arrays)
 
 
 def _graphs(place: SubFigure, arrays: Mapping[str, Array], height: float) -> None:
@@ -136,19 +102,3 @@ def _histograms(place: SubFigure, arrays: Mapping[str, Array]) -> None:
         )
         axes.xaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-
-
-def _curves(place: SubFigure, curves: Mapping[str, Array], n_rows: int) -> None:
-    shown = f" (the first {_MAX_CURVES} of {len(curves)})" if len(curves) > _MAX_CURVES else ""
-    place.suptitle(f"Training curves{shown}")
-    for number, (name, points) in enumerate(list(curves.items())[:_MAX_CURVES], 1):
-        axes = place.add_subplot(n_rows, _CURVES_PER_ROW, number)
-        steps, values = points[np.isfinite(points[:, 1])].T
-        # A learner that collects first and trains afterwards logs all its points at one step.
-        by_step = 2 * len(np.unique(steps)) > len(steps)
-        axes.plot(steps if by_step else np.arange(len(steps)), values, marker="." if len(steps) < 30 else "")
-        axes.set_title(printable(name)[:40], parse_math=False, fontsize=10)
-        axes.set_xlabel("steps" if by_step else "logged point")
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        if len(values) and 0 < 100 * values.min() < values.max():
-            axes.set_yscale("log")

@@ -8,24 +8,37 @@ import numpy as np
 
 from sparse_envs import World, ground_truth
 from sparse_harness.contract.model import Model
-from sparse_harness.errors import UsageError
+from sparse_harness.errors import MissingExtra, UsageError
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
-from sparse_harness.tracks.recovery.judge import Steps, assess
+from sparse_harness.tracks.recovery.judge import Rules, judge
+from sparse_harness.tracks.recovery.probes import draw_probes
 from sparse_harness.tracks.recovery.rollouts import mean_return, world_facts, world_ledger
 from sparse_harness.tracks.trial import Outcome, Trial
 
 
 def task_world(task: Task, seeds: Seeds) -> World:
-    """Draw the world of a run."""
+    """Draw the world of a run, or raise `UsageError` if the task does not describe one."""
     if "world_seed" in task.settings:
         raise UsageError(f"The task {task.name!r} sets world_seed, which each run derives itself. Remove it.")
+    if "max_episode_steps" in task.settings:  # gym.make would take it, and no run would obey it.
+        raise UsageError(f"The task {task.name!r} sets max_episode_steps. Use horizon instead.")
+    settings: dict[str, Any] = {**task.settings, "world_seed": seeds.world}
     try:
-        settings: dict[str, Any] = {**task.settings, "world_seed": seeds.world}
-        world = ground_truth(gym.make(task.env, **settings))
+        return ground_truth(gym.make(task.env, **settings))
     except (ValueError, TypeError, ImportError, gym.error.Error) as error:
-        raise UsageError(f"The task {task.name!r} cannot be built. {error}") from None
-    return world if task.unique_truth else replace(world, unique_truth=False)
+        if isinstance(error, TypeError) and "argument 'world_seed'" in str(error):
+            raise UsageError(
+                f"The task {task.name!r} uses {task.env}, which has no ground truth to score against. "
+                "Use a sparse-envs id, or run the learner on it with Problem.from_env."
+            ) from None
+        kind = MissingExtra if isinstance(error, ImportError) else UsageError
+        raise kind(f"The task {task.name!r} cannot be built. {error}") from None
+
+
+def task_rules(task: Task, world: World) -> Rules:
+    """Return what a task asks of a model of one of its worlds."""
+    return Rules(task.tolerance, task.unique_truth and world.unique_truth)
 
 
 def oracle_model(world: World) -> Model:
@@ -34,6 +47,7 @@ def oracle_model(world: World) -> Model:
 
 
 def recovery_trial(task: Task, seeds: Seeds) -> Trial:
+    """Draw the world of a run, and open its budget."""
     world = task_world(task, seeds)
     facts = replace(
         world_facts(world, task.budget),
@@ -43,10 +57,9 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     )
     ledger = world_ledger(world, facts, np.random.default_rng(seeds.episodes))
 
-    def judge(model: Model) -> Outcome:
-        rows = ledger.rows(0, ledger.n_steps)
-        data = Steps(*(rows[name] for name in Steps._fields))
-        result, arrays = assess(model, world, data, np.random.default_rng(seeds.probes), task.tolerance)
+    def judge_model(model: Model) -> Outcome:
+        rng = np.random.default_rng(seeds.probes)
+        result, arrays = judge(model, draw_probes(world, rng), ledger.steps(), task_rules(task, world), rng)
         scores = asdict(result)
         # The policy plays last, so that nothing it sees off the budget can reach the decoder.
         if model.policy is not None:
@@ -54,4 +67,4 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
             scores["random_return"] = mean_return(world, None, seeds.probes)
         return Outcome(scores, arrays)
 
-    return Trial(facts, ledger, judge, lambda: oracle_model(world))
+    return Trial(facts, ledger, judge_model, lambda: oracle_model(world))

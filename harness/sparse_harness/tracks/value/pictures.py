@@ -1,35 +1,35 @@
 """The picture of one run on the value track."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
-from sparse_harness.errors import UsageError
-from sparse_harness.records import Record
+from sparse_harness.tracks.run_picture import Band, run_figure
+from sparse_harness.tracks.track import Fields
 from sparse_harness.tracks.value.scorer import CURVE_STRIDE
 
 
-def draw_value_run(record: Record, arrays: Mapping[str, Any]) -> Figure:
-    """Draw the learning curve, the estimates against the true values, and which features are active."""
-    if record.curve is None or not {"values", "predictions", "active"} <= arrays.keys():
-        raise UsageError(f"This run, with status {record.status}, left nothing to draw. Pick another world.")
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
-    title = f"{record.learner:.60} on {record.task:.40}, world {record.world}: MAPVE {record.mapve:.3g}"
-    figure.suptitle(title, parse_math=False)
-    learning, estimates, pattern = figure.subplots(1, 3)
+def draw_value_run(heading: str, fields: Fields, arrays: Mapping[str, Any]) -> Figure:
+    """Draw a scored run from its `fields` and its `arrays`, or raise `KeyError` if one is missing."""
+    return run_figure(heading, [Band(3.8, partial(_panels, fields=fields, arrays=arrays))], arrays)
 
-    learning.plot(CURVE_STRIDE * np.arange(1, len(record.curve) + 1), record.curve)
+
+def _panels(place: SubFigure, fields: Fields, arrays: Mapping[str, Any]) -> None:
+    """Draw the learning curve, the estimates against the true values, and which features are active."""
+    learning, estimates, pattern = place.subplots(1, 3)
+
+    learning.plot(CURVE_STRIDE * np.arange(1, len(fields["curve"]) + 1), fields["curve"])
     learning.set(xlabel="fresh samples", ylabel="MAPVE", title="Learning curve", ylim=(0, None))
 
     estimates.axline((0, 0), slope=1, color="grey", linewidth=1)
     estimates.scatter(arrays["values"], arrays["predictions"], s=8, alpha=0.6, linewidths=0)
     estimates.set(xlabel="true value", ylabel="estimate", title=f"{len(arrays['values'])} test states")
 
-    draw_pattern(pattern, arrays["active"], f"{record.n_active:.1f} active features a state")
-    return figure
+    draw_pattern(pattern, arrays["active"], f"{fields['n_active']:.1f} active features a state")
 
 
 def draw_pattern(axes: Axes, codes: Any, title: str) -> None:

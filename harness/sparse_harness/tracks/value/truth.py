@@ -1,6 +1,6 @@
-"""The test states of each domain and their true values.
+"""The test states of each domain and their true values, which ship with the package.
 
-They ship with the package. `python -m sparse_harness.tracks.value.truth` computes them again, in place.
+`python -m sparse_harness.value.truth` computes them again, in place.
 """
 
 import zlib
@@ -28,6 +28,7 @@ class Truth(NamedTuple):
 
 
 def load_truth(name: str) -> Truth:
+    """Read the shipped truth of the domain with this name."""
     with np.load(FOLDER / f"{name}.npz") as arrays:
         return Truth(**arrays)
 
@@ -41,6 +42,7 @@ def estimate_truth(domain: Domain, n_states: int, n_rollouts: int, rng: np.rando
 
 
 def write_truths() -> None:
+    """Estimate every domain's truth, replace the shipped files, and print the error that remains."""
     for name, domain in DOMAINS.items():
         rng = np.random.default_rng(zlib.crc32(name.encode()))
         truth = estimate_truth(domain, N_TEST_STATES, N_ROLLOUTS, rng)
@@ -48,7 +50,3 @@ def write_truths() -> None:
         # The mean size of a Gaussian error is sqrt(2 / pi) times its deviation.
         own_error = np.mean(np.sqrt(2 / np.pi * truth.variances / N_ROLLOUTS) / np.abs(truth.values))
         print(f"{name}: mean value {truth.values.mean():.1f}, expected MAPVE of these values {own_error:.4f}")
-
-
-if __name__ == "__main__":
-    write_truths()

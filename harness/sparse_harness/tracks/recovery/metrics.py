@@ -1,0 +1,50 @@
+"""The scores of the recovery track. docs/scores.md says why they are defined so."""
+
+from functools import partial
+
+from sparse_harness.tracks.metric import Count, Metric, NonNegative, Share, Tolerance, by_name
+
+# The wide tolerances are for answers that are arbitrary, as an eigenbasis of the identity is: another BLAS
+# picks another.
+_verdict = partial(Metric, type=bool, better="higher", failed=False)
+_share = partial(
+    Metric, type=Share, better="higher", format=".2f", close=Tolerance(1e-3), wide=Tolerance(0.3)
+)
+_edges = partial(Metric, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5))
+_loss = partial(Metric, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), wide=None)
+_return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
+
+METRICS = by_name(
+    _verdict(
+        name="solved",
+        meaning="The model is sparse and, where the truth is unique, each feature stands for one latent.",
+    ),
+    _verdict(
+        name="sparse",
+        meaning="The model is valid, with one feature for each latent and no more weights than the truth.",
+    ),
+    _verdict(
+        name="valid",
+        meaning="Every latent can be read from the features, and predicted, within the task's tolerance.",
+        wide=None,
+    ),
+    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None),
+    _share(
+        name="recovery",
+        meaning="How much of each feature is its own latent and nothing else, from 0 to 1.",
+        failed=0.0,
+    ),
+    _share(name="mcc", meaning="The mean absolute correlation of matched features and latents.", failed=0.0),
+    _edges(name="nnz", meaning="The number of non-zero weights in the pruned model."),
+    Metric(name="reference_nnz", meaning="The number of non-zero weights in the truth.", type=Count),
+    _edges(name="shd", meaning="The number of edges that are missing or extra against the true graph."),
+    _loss(name="rec_loss", meaning="The squared error of latents that are read from the features."),
+    _loss(name="fit_loss", meaning="The squared error of next latents that the pruned model predicts."),
+    Metric(
+        name="fitted_by_harness",
+        meaning="The model came without matrices, so the harness fitted them.",
+        type=bool,
+    ),
+    _return(name="eval_return", meaning="The mean return of the model's policy.", better="higher", wide=None),
+    _return(name="random_return", meaning="The mean return of uniform play.", wide=Tolerance(1e-3, 0.01)),
+)

@@ -1,0 +1,48 @@
+"""Scores a model against an environment, outside any run."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from sparse_envs import ground_truth
+from sparse_envs.arguments import check_number
+from sparse_harness.contract.model import Model, checked_model
+from sparse_harness.contract.transitions import Transitions
+from sparse_harness.tracks.recovery.judge import Rules, Score, judge
+from sparse_harness.tracks.recovery.probes import draw_probes
+from sparse_harness.tracks.recovery.rollouts import covering_data
+
+DEFAULT_BUDGET = 10_000
+DEFAULT_TOLERANCE = 0.01
+
+
+def score(
+    model: Model,
+    env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any],
+    *,
+    data: Transitions | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    seed: int = 0,
+) -> Score:
+    """Score a model in this process, against any environment that has a ground truth.
+
+    Args:
+        data: the steps on which to fit a model that has no matrices. By default, 10,000 steps of the
+            world's covering policy.
+        tolerance: the most that any latent's two losses may be.
+        seed: of the probes.
+
+    Raises:
+        InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
+    """
+    world, rng = ground_truth(env), np.random.default_rng(seed)
+    if data is None:
+        needed = checked_model(model).dynamics is None and world.A_s is not None
+        data = covering_data(world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1]))
+    elif (data.observations.shape[1], data.inputs.shape[1]) != (world.n_obs, world.n_inputs):
+        raise ValueError(
+            f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
+        )
+    rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
+    return judge(checked_model(model), draw_probes(world, rng), data, rules, rng)[0]

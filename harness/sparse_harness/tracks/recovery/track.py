@@ -1,0 +1,54 @@
+"""The recovery track, as the rest of the harness sees it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from sparse_envs.arrays import Array
+from sparse_harness.tasks import Task
+from sparse_harness.tracks.recovery.metrics import METRICS
+from sparse_harness.tracks.recovery.trial import recovery_trial, task_world
+from sparse_harness.tracks.track import Fields, Track, Trait
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def _contradiction(fields: Fields, task: Task | None) -> str | None:
+    if (fields["solved"] and not fields["sparse"]) or (fields["sparse"] and not fields["valid"]):
+        return "a solved run must be sparse, and a sparse one valid"
+    if task is None:
+        return None
+    losses = fields["rec_loss"], fields["fit_loss"]
+    if fields["valid"] and any(loss is None or loss > task.tolerance for loss in losses):
+        return "it is valid, without both losses in the tolerance"
+    if fields["sparse"] and (fields["nnz"] is None or fields["nnz"] > (fields["reference_nnz"] or 0)):
+        return "it is sparse, without an nnz of at most reference_nnz"
+    return None
+
+
+def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure":
+    from sparse_harness.tracks.recovery.pictures import draw_recovery_run  # Only `show` needs matplotlib.
+
+    return draw_recovery_run(heading, fields, arrays)
+
+
+RECOVERY = Track(
+    name="recovery",
+    metrics=METRICS,
+    ranked_by=METRICS["solved"],
+    beside=[METRICS["recovery"]],
+    exported=[METRICS["recovery"], METRICS["mcc"]],
+    fingerprint=METRICS["rec_loss"],
+    open_trial=recovery_trial,
+    check_task=task_world,
+    contradiction=_contradiction,
+    draw=_draw,
+    traits=[
+        Trait("explores", "the learner chose actions itself", lambda fields: fields["explored"]),
+        Trait(
+            "own model",
+            "it returned its own matrices, where otherwise the harness fits them",
+            lambda fields: None if fields["nnz"] is None else not fields["fitted_by_harness"],
+        ),
+    ],
+)

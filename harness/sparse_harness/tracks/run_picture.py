@@ -1,0 +1,60 @@
+"""The frame of a run's picture: a heading, the track's own bands, and the learner's training curves."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import MaxNLocator
+
+from sparse_envs.arrays import Array
+from sparse_harness.text import printable
+from sparse_harness.tracks.trial import CURVE_PREFIX
+
+_WIDTH_INCHES = 14
+_CURVES_PER_ROW = 4
+_MAX_CURVES = 16
+
+
+class Band(NamedTuple):
+    """A strip of the picture, as wide as the whole, and the function that fills it."""
+
+    height_inches: float
+    draw: Callable[[SubFigure], None]
+
+
+def run_figure(heading: str, bands: Sequence[Band], arrays: Mapping[str, Array]) -> Figure:
+    """Stack `bands` under `heading`, followed by any training curves among the run's `arrays`."""
+    curves = {
+        name.removeprefix(CURVE_PREFIX): arrays[name] for name in arrays if name.startswith(CURVE_PREFIX)
+    }
+    if curves:
+        n_rows = math.ceil(min(len(curves), _MAX_CURVES) / _CURVES_PER_ROW)
+        bands = [*bands, Band(0.3 + 2.0 * n_rows, partial(_curves, curves=curves, n_rows=n_rows))]
+    heights = [band.height_inches for band in bands]
+    size = _WIDTH_INCHES, 0.5 + 0.22 * heading.count("\n") + sum(heights)
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(heading, parse_math=False)
+    if bands:
+        places = figure.subfigures(len(bands), height_ratios=heights, squeeze=False)
+        for band, place in zip(bands, places.flat, strict=True):
+            band.draw(place)
+    return figure
+
+
+def _curves(place: SubFigure, curves: Mapping[str, Array], n_rows: int) -> None:
+    shown = f" (the first {_MAX_CURVES} of {len(curves)})" if len(curves) > _MAX_CURVES else ""
+    place.suptitle(f"Training curves{shown}")
+    for number, (name, points) in enumerate(list(curves.items())[:_MAX_CURVES], 1):
+        axes = place.add_subplot(n_rows, _CURVES_PER_ROW, number)
+        steps, values = points[np.isfinite(points[:, 1])].T
+        # A learner that collects first and trains afterwards logs all its points at one step.
+        by_step = 2 * len(np.unique(steps)) > len(steps)
+        axes.plot(steps if by_step else np.arange(len(steps)), values, marker="." if len(steps) < 30 else "")
+        axes.set_title(printable(name)[:40], parse_math=False, fontsize=10)
+        axes.set_xlabel("steps" if by_step else "logged point")
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        if len(values) and 0 < 100 * values.min() < values.max():
+            axes.set_yscale("log")

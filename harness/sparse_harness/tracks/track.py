@@ -1,0 +1,95 @@
+"""What the rest of the harness may know about a track."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sparse_envs.arrays import Array
+from sparse_harness.seeds import Seeds
+from sparse_harness.tasks import Task
+from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.trial import Trial
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# The fields of a run's record, by name.
+Fields = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Trait:
+    """A column of a leaderboard that says yes or no about how a learner works.
+
+    Attributes:
+        of_run: gives the answer for one scored run, or None where the question does not arise.
+    """
+
+    name: str
+    meaning: str
+    of_run: Callable[[Fields], bool | None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Track:
+    """A kind of task, with its own scores.
+
+    Attributes:
+        metrics: its scores by name, in the order of a record. A metric named `reason` holds why a run fell
+            short, and a failed run gives its error there.
+        ranked_by: the metric that ranks learners. It needs a `better` and a `failed` value.
+        beside: the metrics that tables show beside it.
+        exported: the metrics that CSV and JSON files give for each task.
+        fingerprint: a loss that repeats to the last digit only on a machine that rounds alike.
+        open_trial: builds the world of a run.
+        check_task: raises `UsageError` for a task that it cannot run, before any run starts.
+        contradiction: says what is impossible about a record's fields, if anything. It also gets the task,
+            where that is known.
+        draw: draws a scored run from its title, its fields and its arrays. It raises `KeyError` if an array
+            is missing. Without it, a run's picture shows the scores and the training curves.
+        traits: the columns that its leaderboards add.
+        suite_files: suites that get a leaderboard, beside the shipped ones.
+    """
+
+    name: str
+    metrics: dict[str, Metric]
+    ranked_by: Metric
+    beside: Sequence[Metric] = ()
+    exported: Sequence[Metric] = ()
+    fingerprint: Metric | None = None
+    open_trial: Callable[[Task, Seeds], Trial]
+    check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
+    contradiction: Callable[[Fields, Task | None], str | None] = lambda fields, task: None
+    draw: "Callable[[str, Fields, Mapping[str, Array]], Figure] | None" = None
+    traits: Sequence[Trait] = ()
+    suite_files: Sequence[Path] = ()
+
+    @cached_property
+    def failed_scores(self) -> dict[str, Any]:
+        """The scores of a run that failed, which stays in every mean."""
+        return {name: metric.failed for name, metric in self.metrics.items() if metric.failed is not None}
+
+    @property
+    def headline(self) -> list[Metric]:
+        """The metric that ranks, and then those beside it that a failed run has too. Rankings show these."""
+        return [self.ranked_by, *(metric for metric in self.beside if metric.failed is not None)]
+
+    def verdict(self, scores: Fields) -> str:
+        """Say in a few words how a scored run did, such as "solved" or "MAPVE 0.125"."""
+        metric = self.ranked_by
+        value = scores[metric.name]
+        if not metric.is_rate:
+            return f"{metric.label} {metric.text(value)}"
+        words = metric.label if value else f"not {metric.label}"
+        return f"{words}: {scores['reason']}" if scores.get("reason") else words
+
+    def figures(self, scores: Fields) -> list[str]:
+        """Return the name and the value of each number among a run's scores, such as "nnz 12"."""
+        values = {name: scores.get(name) for name in self.metrics}
+        return [
+            f"{name} {value:{'.4g' if isinstance(value, float) else ''}}"
+            for name, value in values.items()
+            if type(value) in (int, float)
+        ]
