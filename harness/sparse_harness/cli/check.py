@@ -14,6 +14,11 @@ from sparse_harness.cli.options import (
     parse_settings,
 )
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
+from sparse_harness.running.in_process import run_here
+from sparse_harness.running.learners.finding import ORACLE, find_learner
+from sparse_harness.running.learners.loading import load, own_traceback
+from sparse_harness.running.planning.plan import choose_tasks
+from sparse_harness.tracks.registry import TRACKS
 
 
 def check(
@@ -26,16 +31,13 @@ def check(
 
     It runs in this process, without limits or records, so debuggers work.
     """
-    from sparse_harness.running.in_process import run_here
-    from sparse_harness.running.learners.finding import ORACLE, find_learner
-    from sparse_harness.running.learners.loading import load, own_traceback
-    from sparse_harness.running.planning.plan import choose_tasks
-
-    found, values = find_learner(learner), parse_settings(settings)
+    found = find_learner(learner)
+    values = parse_settings(settings)
     if found.entry_point == ORACLE:
         raise UsageError("The oracle is part of the harness. See its scores with: sparse-envs run oracle.")
     _, tasks, _ = choose_tasks(suite, task or (None if suite else ["increment-5"]))
-    function, n_faults = load(found, values), 0
+    function = load(found, values)
+    n_faults = 0
     for name, chosen in tasks.items():
         start = time.monotonic()
         try:
@@ -57,7 +59,5 @@ def check(
 
 
 def _verdict(track: str, scores: dict[str, Any]) -> str:
-    from sparse_harness.tracks.registry import TRACKS
-
     verdict = TRACKS[track].verdict(scores)
     return f"{verdict[0].upper()}{verdict[1:]}.\n  {', '.join(TRACKS[track].figures(scores))}"

@@ -18,7 +18,7 @@ from sparse_harness.running.processes import system
 from sparse_harness.seeds import digest
 
 MAX_ERROR_LENGTH = 400
-_DEPENDENCIES = ("numpy", "scipy", "lap", "gymnasium", "scikit-learn", "torch", "open_spiel")
+_DEPENDENCIES = ("numpy", "scipy", "gymnasium", "scikit-learn", "torch", "open_spiel")
 _SECRET = re.compile(r"(^|_)(token|secret|password|passwd|credentials?|api_?key|access_key)$", re.IGNORECASE)
 # The folders of an absolute path. Their names may hold spaces, as in C:\Users\First Last\.
 _FOLDERS = re.compile(
