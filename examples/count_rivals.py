@@ -15,7 +15,7 @@ from sparse_baselines.basis_search import shears
 from sparse_baselines.basis_search.estimate import Steps, fit_system, whitening
 from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.system import MIN_ENTRY, System, unit_rows
-from sparse_envs.linear import rivals
+from sparse_envs.dynamics.linear import rivals
 from sparse_harness import Model
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task

@@ -15,3 +15,13 @@ def frozen(values: ArrayLike) -> Array:
     array = np.array(values, dtype=np.float64, order="C")
     array.flags.writeable = False
     return array
+
+
+class ReadOnlyArrays:
+    """Keeps the arrays of a frozen dataclass read-only. They come out of a copy or a pickle writable."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        self.__dict__.update(state)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
 
@@ -17,14 +18,14 @@ OBSERVATION_BOUND = float(np.finfo(np.float32).max)
 class Start(NamedTuple):
     """The first observations of new episodes. `masks` is None where every action is always legal."""
 
-    observations: Array
+    observations: NDArray[Any]
     masks: BoolArray | None
 
 
 class Step(NamedTuple):
     """One step of some copies, a row each. `masks` goes with the new observations."""
 
-    observations: Array
+    observations: NDArray[Any]
     rewards: Array
     terminated: BoolArray
     truncated: BoolArray
@@ -38,18 +39,31 @@ class Batch(Protocol):
     Every returned array is new, and belongs to the caller.
     """
 
-    def reset(self, copies: Copies) -> Start: ...
+    def reset(self, copies: Copies) -> Start:
+        """Start new episodes in `copies`."""
 
-    def step(self, copies: Copies, actions: Any) -> Step: ...
+    def step(self, copies: Copies, actions: Any) -> Step:
+        """Take one action in each of `copies`."""
+
+
+class WorldBatch(Batch, Protocol):
+    """The batch of a world, which also knows the truth. No learner is given one."""
+
+    def latents(self, copies: Copies) -> Array:
+        """Return the `(n, n_latents)` true current states of `copies`."""
 
 
 def observation_space(n_obs: int) -> spaces.Space[Any]:
-    """Return the observation space of any world with `n_obs` observations."""
+    """Return the observation space of any world whose observations are vectors of length `n_obs`."""
     return spaces.Box(-OBSERVATION_BOUND, OBSERVATION_BOUND, (n_obs,), np.float64)
 
 
 def check_actions(actions: Any, n_rows: int, space: spaces.Space[Any]) -> Any:
-    """Return `actions` as an array, if it holds `n_rows` actions of `space`, a `Discrete` or a `Box`."""
+    """Return `actions` as an array, if it holds `n_rows` actions of `space`, a `Discrete` or a `Box`.
+
+    Raises:
+        ValueError: for another shape, a discrete action outside the space, or one that is not finite.
+    """
     array = np.asarray(actions)
     if not isinstance(space, spaces.Discrete):
         if array.shape == (n_rows, *(space.shape or ())) and np.isfinite(array).all():

@@ -2,16 +2,17 @@
 
 import gymnasium as gym
 
-_LINEAR = ("VectorIncrement", "SparseBandit", "SparsePassive", "SparseLinear", "LockedIncrement")
+_SIMULATED = ("VectorIncrement", "SparseBandit", "SparsePassive", "SparseLinear", "LockedIncrement")
 
 
 def register_all() -> None:
-    for name in _LINEAR:
+    """Register every id with Gymnasium."""
+    for name in _SIMULATED:
         # These check order and actions themselves, and the two wrappers would cost more than a step.
         gym.register(
             f"{name}-v0",
-            entry_point=f"sparse_envs.linear.envs:{name}Env",
-            vector_entry_point=f"sparse_envs.linear.envs:{name}VectorEnv",
+            entry_point=f"sparse_envs.envs:{name}Env",
+            vector_entry_point=f"sparse_envs.envs:{name}VectorEnv",
             order_enforce=False,
             disable_env_checker=True,
         )

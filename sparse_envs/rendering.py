@@ -5,12 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sparse_envs.arguments import check_choice
 from sparse_envs.arrays import Array
 
 RENDER_MODES = ("ansi", "rgb_array")
+RENDER_METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 4}
 _HALF_BAR = 20
-_HEIGHT, _WIDTH = 240, 480
-_BACKGROUND, _AXIS, _POSITIVE, _NEGATIVE = (255, 255, 255), (60, 60, 60), (0, 114, 178), (213, 94, 0)
+_HEIGHT = 240
+_WIDTH = 480
+_BACKGROUND = (255, 255, 255)
+_AXIS = (60, 60, 60)
+_POSITIVE = (0, 114, 178)
+_NEGATIVE = (213, 94, 0)
+
+
+def checked_render_mode(mode: str | None) -> str | None:
+    """Return `mode`. Raise a `ValueError` unless it is None or one of `RENDER_MODES`."""
+    check_choice("render_mode", mode, (None, *RENDER_MODES))
+    return mode
 
 
 def render(mode: str, observation: Array) -> str | NDArray[np.uint8]:

@@ -15,13 +15,21 @@ Info = dict[str, Any]
 
 
 class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
-    """Steps all the copies of a batch at once, and resets them as `SyncVectorEnv` would."""
+    """Steps all the copies of a batch at once, and resets them as `SyncVectorEnv` would.
+
+    Args:
+        batch: `num_envs` copies of one world.
+        observations: the space of one copy's observations, or their length if they are unbounded vectors.
+        n_inputs: the length of a row of `info["inputs"]`.
+        action_space: of one copy.
+        autoreset_mode: as for Gymnasium's own vector environments.
+    """
 
     def __init__(
         self,
         batch: Batch,
         num_envs: int,
-        n_obs: int,
+        observations: gym.Space[Any] | int,
         n_inputs: int,
         action_space: gym.Space[Any],
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
@@ -29,7 +37,9 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         self.num_envs = num_envs
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
-        self.single_observation_space = observation_space(n_obs)
+        self.single_observation_space = (
+            observations if isinstance(observations, gym.Space) else observation_space(observations)
+        )
         self.single_action_space = action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(action_space, num_envs)
@@ -62,12 +72,19 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         return self._observations.copy(), self._mask_info(self._masks, chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, BoolArray, BoolArray, Info]:
+        """Take one action in each copy.
+
+        Raises:
+            ResetNeeded: before the first reset, or after an episode's end if nothing resets it.
+            ValueError: unless there is one action of the space for each copy.
+        """
         if self._observations is None:
             raise ResetNeeded("Call reset before step.")
         actions = check_actions(actions, self.num_envs, self.single_action_space)
         if self._ended is None:
             step = self._batch.step(ALL, actions)
-            self._observations, self._masks = step.observations, step.masks
+            self._observations = step.observations
+            self._masks = step.masks
             info: Info = {"inputs": step.inputs, "_inputs": self._everyone.copy()}
         else:
             step, info = self._step_and_restart(self._ended, actions)
@@ -102,7 +119,8 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         if self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded(f"The episodes of copies {np.flatnonzero(ended)} have ended. Reset them.")
         assert self._observations is not None
-        n, live = self.num_envs, ~ended
+        n = self.num_envs
+        live = ~ended
         rest = np.zeros(n), np.zeros(n, dtype=bool), np.zeros(n, dtype=bool), np.zeros((n, self._n_inputs))
         if not np.count_nonzero(live):
             self._observations, self._masks = self._batch.reset(ALL)

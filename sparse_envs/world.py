@@ -1,21 +1,23 @@
-"""The ground truth behind an environment."""
+"""The ground truth behind an environment: dynamics and an encoder."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from sparse_envs.arrays import Array, BoolArray, IntArray, frozen
-from sparse_envs.batch import Batch, uniform_actions
-from sparse_envs.mixing import Warp
+from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.batch import WorldBatch
+from sparse_envs.dynamics.base import Dynamics
+from sparse_envs.encoders.base import Encoder
+from sparse_envs.encoders.warped import Warp, WarpedEncoder
 
 
 class Probes(NamedTuple):
-    """States and inputs met under the covering policy, and the next states without noise."""
+    """States and inputs met under the covering policy, and the next states without noise, a row each."""
 
     states: Array
     inputs: Array
@@ -24,76 +26,131 @@ class Probes(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class World(ABC):
-    """One draw of the hidden matrices: `s' = A_s s + A_a u` and `o = E s`. Read-only.
+    """One draw of what an environment hides. Read-only.
 
     Attributes:
-        A_s: `(n_latents, n_latents)`, or None where the dynamics are not linear.
-        A_a: `(n_latents, n_inputs)`, or None with `A_s`.
-        E: `(n_obs, n_latents)`; the last, linear layer of a non-linear mixing.
-        warp: the layers before `E`, or None for a linear mixing.
-        horizon: the most steps that an episode takes.
-        masked: whether actions can be illegal.
+        dynamics: how the latent state moves.
+        encoder: how it is seen.
+        observation_noise: the deviation of the independent Gaussian noise on each observation.
         unique_truth: whether a sparse model must also be aligned with the latents to count as solved.
     """
 
-    A_s: Array | None
-    A_a: Array | None
-    E: Array
-    warp: Warp | None = None
-    n_actions: int
-    n_inputs: int
-    horizon: int
-    masked: bool = False
+    dynamics: Dynamics
+    encoder: Encoder
+    observation_noise: float = 0.0
     unique_truth: bool = True
 
     @property
+    def A_s(self) -> Array | None:
+        """`(n_latents, n_latents)` of `s' = A_s s + A_a u`, or None where the dynamics are not linear."""
+        return self.dynamics.A_s
+
+    @property
+    def A_a(self) -> Array | None:
+        """`(n_latents, n_inputs)`, or None with `A_s`."""
+        return self.dynamics.A_a
+
+    @property
+    def E(self) -> Array:
+        """`(n_obs, n_latents)` of `o = E s`. In an encoder that is not linear, its linear layer."""
+        return self.encoder.E
+
+    @property
+    def warp(self) -> Warp | None:
+        """The layers before `E` under `mixing="nonlinear"`, and otherwise None."""
+        return self.encoder.warp if isinstance(self.encoder, WarpedEncoder) else None
+
+    @property
     def n_latents(self) -> int:
-        return self.E.shape[1]
+        """The length of a state."""
+        return self.dynamics.n_latents
 
     @property
     def n_obs(self) -> int:
-        return self.E.shape[0]
+        """The number of entries in an observation."""
+        return math.prod(self.encoder.shape)
 
-    def encode(self, states: ArrayLike) -> Array:
-        """Map `(..., n_latents)` states to `(..., n_obs)` observations, without noise."""
-        hidden: Any = np.asarray(states)
-        return (hidden if self.warp is None else self.warp.forward(hidden)).dot(self._encoder_rows)
+    @property
+    def n_actions(self) -> int:
+        """The number of discrete actions, or the length of a continuous one."""
+        return self.dynamics.actions.n
+
+    @property
+    def n_inputs(self) -> int:
+        """The length of an input `u`."""
+        return self.dynamics.n_inputs
+
+    @property
+    def horizon(self) -> int:
+        """The most steps that an episode takes."""
+        return self.dynamics.horizon
+
+    @property
+    def masked(self) -> bool:
+        """Whether actions can be illegal."""
+        return self.dynamics.masked
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        """The shape of one observation."""
+        return self.encoder.shape
+
+    @property
+    def observation_space(self) -> gym.Space[Any]:
+        """A new Gymnasium space of the observations."""
+        return self.encoder.space()
+
+    @property
+    def action_space(self) -> gym.Space[Any]:
+        """A new Gymnasium space of the actions."""
+        return self.dynamics.actions.space()
+
+    @property
+    def linear_encoder(self) -> bool:
+        """Whether an observation without noise is `E s`."""
+        return self.encoder.linear
+
+    @property
+    def invertible(self) -> bool:
+        """Whether `decode` works."""
+        return self.encoder.invertible
+
+    def encode(self, states: ArrayLike) -> NDArray[Any]:
+        """Map `(..., n_latents)` states to `(..., *observation_shape)` observations, without noise."""
+        return self.encoder.encode(np.asarray(states))
 
     def decode(self, observations: ArrayLike) -> Array:
-        """Map `(..., n_obs)` observations back to `(..., n_latents)` states."""
-        hidden = np.asarray(observations) @ self._decoder_rows
-        return hidden if self.warp is None else self.warp.inverse(hidden)
+        """Map `(..., n_obs)` observations back to `(..., n_latents)` states.
 
-    def covering_policy(self, observations: Array, masks: BoolArray, rng: np.random.Generator) -> IntArray:
-        """Choose actions that reach every part of the world. By default, uniformly among the legal ones."""
-        return uniform_actions(masks, rng)
+        Raises:
+            ValueError: if the world is not `invertible`.
+        """
+        return self.encoder.decode(np.asarray(observations))
+
+    def covering_policy(self, observations: Array, masks: BoolArray, rng: np.random.Generator) -> Any:
+        """Choose actions that reach every part of the world: uniform ones, except in a lock.
+
+        Args:
+            observations: a row for each copy. No world's policy reads them.
+            masks: `(n_copies, n_actions)`, the legal actions; all True where the world is not `masked`.
+        """
+        return self.dynamics.covering_actions(masks, rng)
 
     @abstractmethod
-    def batch(self, n_copies: int, rng: np.random.Generator) -> Batch:
+    def batch(self, n_copies: int, rng: np.random.Generator) -> WorldBatch:
         """Return `n_copies` of this world, whose episodes draw from `rng`."""
 
     @abstractmethod
     def probes(self, n_probes: int, rng: np.random.Generator) -> Probes:
         """Return at least `n_probes` transitions under the covering policy, episode after episode."""
 
-    @cached_property
-    def _encoder_rows(self) -> Array:
-        return frozen(self.E.T)
-
-    @cached_property
-    def _decoder_rows(self) -> Array:
-        return frozen(np.linalg.pinv(self.E).T)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Arrays come out of a copy or a pickle writable.
-        for value in state.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-        self.__dict__.update(state)
-
 
 def ground_truth(env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]) -> World:
-    """Return the world behind a single or vector environment, wrapped or not."""
+    """Return the world behind a single or vector environment, wrapped or not.
+
+    Raises:
+        ValueError: for an environment that has none.
+    """
     inner = env.unwrapped
     if isinstance(inner, gym.vector.SyncVectorEnv):
         return ground_truth(inner.envs[0])

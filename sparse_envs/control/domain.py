@@ -14,7 +14,7 @@ MAX_EPISODE_STEPS = 10_000
 EPISODES_PER_BATCH = 64
 
 
-class Steps(NamedTuple):
+class PolicySteps(NamedTuple):
     """Steps of the policy, one a row."""
 
     episodes: IntArray
@@ -24,8 +24,8 @@ class Steps(NamedTuple):
     next_states: Array
     terminated: BoolArray
 
-    def take(self, rows: slice | NDArray[Any]) -> "Steps":
-        return Steps(*(column[rows] for column in self))  # type: ignore[arg-type]
+    def take(self, rows: slice | NDArray[Any]) -> "PolicySteps":
+        return PolicySteps(*(column[rows] for column in self))  # type: ignore[arg-type]
 
     def returns(self) -> Array:
         """Return each row's sum of rewards to the end of its episode. Episodes must be whole and in order."""
@@ -48,16 +48,16 @@ class Domain:
     step: Callable[[Array, IntArray, np.random.Generator], tuple[Array, Array, BoolArray]]
     policy: Callable[[Array, np.random.Generator], IntArray]
 
-    def sample(self, n_steps: int, rng: np.random.Generator) -> Steps:
+    def sample(self, n_steps: int, rng: np.random.Generator) -> PolicySteps:
         """Play the fewest whole episodes that hold `n_steps` steps, and return them one after another."""
-        parts: list[Steps] = []
+        parts: list[PolicySteps] = []
         n_played = n_episodes = 0
         while n_played < n_steps:
             for part in self._play(self.start(EPISODES_PER_BATCH, rng), rng):
                 parts.append(part._replace(episodes=part.episodes + n_episodes))
                 n_played += len(part.episodes)
             n_episodes += EPISODES_PER_BATCH
-        steps = Steps(*map(np.concatenate, zip(*parts, strict=True)))
+        steps = PolicySteps(*map(np.concatenate, zip(*parts, strict=True)))
         steps = steps.take(np.argsort(steps.episodes, kind="stable"))
         return steps.take(steps.episodes <= steps.episodes[n_steps - 1])
 
@@ -68,13 +68,13 @@ class Domain:
             returns[part.episodes] += part.rewards
         return returns
 
-    def _play(self, states: Array, rng: np.random.Generator) -> Iterator[Steps]:
+    def _play(self, states: Array, rng: np.random.Generator) -> Iterator[PolicySteps]:
         """Yield, for each time step, the steps of the episodes that are still running."""
         running = np.arange(len(states))
         for _ in range(MAX_EPISODE_STEPS):
             actions = self.policy(states, rng)
             next_states, rewards, terminated = self.step(states, actions, rng)
-            yield Steps(running, states, actions, rewards, next_states, terminated)
+            yield PolicySteps(running, states, actions, rewards, next_states, terminated)
             if terminated.all():
                 return
             running, states = running[~terminated], next_states.compress(~terminated, axis=0)

@@ -6,13 +6,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from sparse_envs import rendering
-from sparse_envs.arguments import check_choice
-from sparse_envs.batch import observation_space
-from sparse_envs.games.actions import action_index, action_mask
 from sparse_envs.games.extra import pettingzoo
 from sparse_envs.games.match import TERMINAL, Match
 from sparse_envs.games.world import make_world
+from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
 
 
 class OpenSpielAECEnv(pettingzoo.AECEnv):  # type: ignore[misc]
@@ -25,23 +22,15 @@ class OpenSpielAECEnv(pettingzoo.AECEnv):  # type: ignore[misc]
     def __init__(
         self, game: str = "tic_tac_toe", *, render_mode: str | None = None, **arguments: Any
     ) -> None:
-        check_choice("render_mode", render_mode, (None, *rendering.RENDER_MODES))
-        self.render_mode = render_mode
-        self.metadata = {
-            "name": "open_spiel_v0",
-            "render_modes": list(rendering.RENDER_MODES),
-            "render_fps": 4,
-            "is_parallelizable": False,
-        }
+        self.render_mode = checked_render_mode(render_mode)
+        self.metadata = {**RENDER_METADATA, "name": "open_spiel_v0", "is_parallelizable": False}
         self._world = world = make_world(game, arguments)
         self.possible_agents = [f"player_{seat}" for seat in range(world.rules.n_players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self.action_spaces: dict[str, Any] = {
-            agent: spaces.Discrete(world.n_actions) for agent in self._seats
-        }
+        self.action_spaces: dict[str, Any] = dict.fromkeys(self._seats, world.action_space)
         self.observation_spaces = {
             agent: spaces.Dict(
-                observation=observation_space(world.n_obs),
+                observation=world.observation_space,
                 action_mask=spaces.Box(0, 1, (world.n_actions,), np.int8),
             )
             for agent in self._seats
@@ -80,17 +69,21 @@ class OpenSpielAECEnv(pettingzoo.AECEnv):  # type: ignore[misc]
         if self._over:
             self._was_dead_step(action)
             return
-        seat, index = match.player, action_index(action, self._world.n_actions)
+        seat = match.player
+        index = self._world.dynamics.actions.checked(action)
         self._cumulative_rewards[self.agent_selection] = 0.0
         self._n_steps[seat] += 1
         if index in match.legal:
             match.move(index, self._rng.random)
         self._pass_turn(match)
         if not self._over and self._n_steps[match.player] >= self._world.horizon:
-            self.truncations, self._over = dict.fromkeys(self.agents, True), True
+            self.truncations = dict.fromkeys(self.agents, True)
+            self._over = True
 
     def observe(self, agent: str) -> dict[str, Any]:
-        world, match, seat = self._world, self._current_match(), self._seats[agent]
+        world = self._world
+        match = self._current_match()
+        seat = self._seats[agent]
         state = np.array(match.tensor(seat))[world.entries]
         if world.observation_noise:
             # One draw for each agent and step, or looking twice would average the noise away.
@@ -99,13 +92,13 @@ class OpenSpielAECEnv(pettingzoo.AECEnv):  # type: ignore[misc]
             )
         else:
             observation = world.encode(state)
-        mask = action_mask(match.legal if seat == match.player else [], world.n_actions, np.int8)
+        mask = match.mask().view(np.int8) if seat == match.player else np.zeros(world.n_actions, np.int8)
         return {"observation": observation, "action_mask": mask}
 
     def render(self) -> Any:
         self._current_match()
         seen = self.observe(self.agent_selection)["observation"]
-        return self.render_mode and rendering.render(self.render_mode, seen)
+        return self.render_mode and render(self.render_mode, seen)
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -126,6 +119,7 @@ class OpenSpielAECEnv(pettingzoo.AECEnv):  # type: ignore[misc]
         else:
             self.rewards = dict.fromkeys(self.agents, 0.0)
         if match.player == TERMINAL:
-            self.terminations, self._over = dict.fromkeys(self.agents, True), True
+            self.terminations = dict.fromkeys(self.agents, True)
+            self._over = True
         else:
             self.agent_selection = self.possible_agents[match.player]

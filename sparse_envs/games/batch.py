@@ -1,50 +1,62 @@
 """Many episodes of one game against uniform opponents."""
 
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import Copies, Start, Step
+from sparse_envs.games.dynamics import GameDynamics
 from sparse_envs.games.match import TERMINAL
 from sparse_envs.games.seated import Seated
 
-if TYPE_CHECKING:
-    from sparse_envs.games.world import GameWorld
-
 
 class GameBatch:
-    """The batched reset and step of a game."""
+    """A `WorldBatch` of `n_copies` of a game, whose seats, chance and opponents draw from `rng`.
 
-    def __init__(self, world: "GameWorld", n_copies: int, rng: np.random.Generator) -> None:
-        self._world, self._rng = world, rng
+    Args:
+        observe: maps `(n, n_latents)` states to their observations.
+    """
+
+    def __init__(
+        self,
+        dynamics: GameDynamics,
+        observe: Callable[[Array], Array],
+        n_copies: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._dynamics = dynamics
+        self._observe = observe
+        self._rng = rng
         self._indices = np.arange(n_copies)
         self._episodes: dict[int, Seated] = {}
 
     def reset(self, copies: Copies) -> Start:
-        chosen = self._indices[copies].tolist()
-        episodes = [Seated(self._world.rules, self._rng.random) for _ in chosen]
-        self._episodes.update(zip(chosen, episodes, strict=True))
-        return Start(*self._see(episodes))
+        """Start new games in `copies`, and play up to the agent's first turn."""
+        for copy in self._indices[copies].tolist():
+            self._episodes[copy] = Seated(self._dynamics.rules, self._rng.random)
+        return Start(self._observe(self.latents(copies)), self._masks(copies))
 
     def step(self, copies: Copies, actions: Any) -> Step:
-        world, uniform = self._world, self._rng.random
-        episodes = [self._episodes[copy] for copy in self._indices[copies].tolist()]
-        rewards, inputs = np.empty(len(episodes)), np.zeros((len(episodes), world.n_inputs))
+        """Take one action in each of `copies`, and play the others' replies."""
+        episodes = self._chosen(copies)
+        rewards = np.empty(len(episodes))
+        inputs = np.zeros((len(episodes), self._dynamics.n_inputs))
         for row, (episode, action) in enumerate(zip(episodes, actions.tolist(), strict=True)):
-            rewards[row], moves = episode.step(action, uniform)
-            world.add_inputs(inputs[row], moves, episode.match.player == TERMINAL)
+            rewards[row], moves = episode.step(action, self._rng.random)
+            self._dynamics.add_inputs(inputs[row], moves, episode.match.player == TERMINAL)
         terminated = np.array([episode.match.player == TERMINAL for episode in episodes])
-        capped = np.array([episode.n_steps >= world.horizon for episode in episodes])
-        observations, masks = self._see(episodes)
-        return Step(observations, rewards, terminated, capped & ~terminated, inputs, masks)
+        capped = np.array([episode.n_steps >= self._dynamics.horizon for episode in episodes])
+        observations = self._observe(self.latents(copies))
+        return Step(observations, rewards, terminated, capped & ~terminated, inputs, self._masks(copies))
 
-    def _see(self, episodes: list[Seated]) -> tuple[Array, BoolArray]:
-        world = self._world
-        states = world.latents([episode.match.tensor(episode.seat) for episode in episodes])
-        legal = [episode.match.legal for episode in episodes]
-        masks = np.zeros((len(episodes), world.n_actions), dtype=bool)
-        rows = np.arange(len(legal)).repeat([len(actions) for actions in legal])
-        masks[rows, np.fromiter(chain.from_iterable(legal), np.intp)] = True
-        return world.observe(states, self._rng), masks
+    def latents(self, copies: Copies) -> Array:
+        """Return the `(n, n_latents)` true current states of `copies`."""
+        return self._dynamics.latents([each.match.tensor(each.seat) for each in self._chosen(copies)])
+
+    def _chosen(self, copies: Copies) -> list[Seated]:
+        return [self._episodes[copy] for copy in self._indices[copies].tolist()]
+
+    def _masks(self, copies: Copies) -> BoolArray:
+        return np.array([episode.match.mask() for episode in self._chosen(copies)])

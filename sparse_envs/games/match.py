@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from sparse_envs.arrays import BoolArray
 from sparse_envs.games.rules import Rules, Uniform
 
 CHANCE, TERMINAL = -1, -4
@@ -30,6 +33,12 @@ class Match:
     def tensor(self, seat: int) -> list[float]:
         """Return what `seat` sees: player 0's view where nothing is hidden, so that all share one board."""
         return self.state.observation_tensor(0 if self.rules.perfect else seat)
+
+    def mask(self) -> BoolArray:
+        """Return the `(n_actions,)` mask of `legal`."""
+        mask = np.zeros(self.rules.n_actions, dtype=bool)
+        mask[self.legal] = True
+        return mask
 
     def _settle(self, uniform: Uniform) -> None:
         state = self.state

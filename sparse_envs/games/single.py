@@ -7,17 +7,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from sparse_envs import rendering
-from sparse_envs.arguments import check_choice
 from sparse_envs.arrays import Array, BoolArray
-from sparse_envs.batch import observation_space
-from sparse_envs.games.actions import action_index, action_mask
 from sparse_envs.games.match import TERMINAL, Match
 from sparse_envs.games.seated import Seated
 from sparse_envs.games.world import make_world
+from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
 from sparse_envs.specs import JsonSpec
-
-Info = dict[str, Any]
+from sparse_envs.vector import Info
 
 
 class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
@@ -32,7 +28,7 @@ class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
             for the linear environments, and `horizon`, the cap on steps; by default the longest game.
     """
 
-    metadata = {"render_modes": list(rendering.RENDER_MODES), "render_fps": 4}  # noqa: RUF012
+    metadata = RENDER_METADATA
 
     def __init__(
         self,
@@ -42,16 +38,15 @@ class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
-        check_choice("render_mode", render_mode, (None, *rendering.RENDER_MODES))
+        self.render_mode = checked_render_mode(render_mode)
         if not callable(opponent) and opponent != "random":
             raise ValueError(
                 f"opponent={opponent!r} is not known. Use 'random', or opponent(observation, mask)."
             )
-        self.render_mode = render_mode
         self._opponent: Any = opponent if callable(opponent) else None
         self._world = make_world(game, arguments)
-        self.observation_space = observation_space(self._world.n_obs)
-        self.action_space = gym.spaces.Discrete(self._world.n_actions)
+        self.observation_space = self._world.observation_space
+        self.action_space = self._world.action_space
         self._episode: Seated | None = None
 
     @property
@@ -67,25 +62,27 @@ class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
         return self._observation.copy(), {"action_mask": self.action_masks()}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
-        world, episode = self._world, self._episode
-        if episode is None or episode.match.player == TERMINAL or episode.n_steps >= world.horizon:
+        dynamics = self._world.dynamics
+        episode = self._episode
+        if episode is None or episode.match.player == TERMINAL or episode.n_steps >= dynamics.horizon:
             raise ResetNeeded("No episode is under way. Call reset before step.")
         reply = None if self._opponent is None else self._reply
-        reward, moves = episode.step(action_index(action, world.n_actions), self.np_random.random, reply)
-        inputs, terminated = np.zeros(world.n_inputs), episode.match.player == TERMINAL
-        world.add_inputs(inputs, moves, terminated)
+        reward, moves = episode.step(dynamics.actions.checked(action), self.np_random.random, reply)
+        inputs = np.zeros(dynamics.n_inputs)
+        terminated = episode.match.player == TERMINAL
+        dynamics.add_inputs(inputs, moves, terminated)
         self._observation = self._observe(episode.match, episode.seat)
-        info = {"inputs": inputs, "action_mask": action_mask(episode.match.legal, world.n_actions)}
-        truncated = not terminated and episode.n_steps == world.horizon
+        info = {"inputs": inputs, "action_mask": episode.match.mask()}
+        truncated = not terminated and episode.n_steps == dynamics.horizon
         return self._observation.copy(), reward, terminated, truncated, info
 
     def action_masks(self) -> BoolArray:
         """Return which actions are legal now."""
-        return action_mask(self._current_episode().match.legal, self._world.n_actions)
+        return self._current_episode().match.mask()
 
     def render(self) -> Any:
         self._current_episode()
-        return self.render_mode and rendering.render(self.render_mode, self._observation)
+        return self.render_mode and render(self.render_mode, self._observation)
 
     def _current_episode(self) -> Seated:
         if self._episode is None:
@@ -96,8 +93,7 @@ class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
         return self._world.observe(np.array(match.tensor(seat))[self._world.entries], self.np_random)
 
     def _reply(self, match: Match) -> int:
-        n_actions = self._world.n_actions
-        action = self._opponent(self._observe(match, match.player), action_mask(match.legal, n_actions))
+        action = self._opponent(self._observe(match, match.player), match.mask())
         if np.ndim(action) or action not in match.legal:
             self._episode = None  # Half a step has been played, so it cannot go on.
             raise ValueError(

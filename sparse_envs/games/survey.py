@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from sparse_envs.arrays import Array, IntArray, frozen
+from sparse_envs.encoders.linear import MAX_OBS
 from sparse_envs.games.effects import constant_effects
 from sparse_envs.games.match import TERMINAL, Match
 from sparse_envs.games.rules import Rules, load_rules, refusing
-from sparse_envs.mixing import MAX_OBS
 
 MIN_POSITIONS, MAX_POSITIONS, POSITIONS_PER_ENTRY = 4_000, 10_000, 10
 MAX_CELLS = 20_000_000

@@ -1,1 +1,1 @@
-"""The linear worlds: their dynamics, how they are drawn and screened, and their environments."""
+"""The module path by which saved `EnvSpec`s of version 0.1 name their environments."""

@@ -5,10 +5,11 @@ import subprocess
 import sys
 
 import pyspiel
+import pytest
 
 # The surveys are cut short, since at full length they take a minute and a half together.
 SWEEP = """
-import json, pickle
+import json, pickle, sys
 import gymnasium as gym, numpy as np, pyspiel
 import sparse_envs
 from sparse_envs.games import effects, survey
@@ -29,18 +30,22 @@ def play(name):
     assert seen in env.observation_space
     return "played"
 
-for name in pyspiel.registered_names():
+for name in pyspiel.registered_names()[:: int(sys.argv[1])]:
     print(json.dumps([name, play(name)]), flush=True)
 """
 
 
-def test_every_registered_game_plays_an_episode_or_is_refused_with_the_reason():
-    child = subprocess.run([sys.executable, "-c", SWEEP], capture_output=True, text=True, timeout=300)
+@pytest.mark.parametrize("stride", [20, pytest.param(1, marks=pytest.mark.slow)])
+def test_every_registered_game_plays_an_episode_or_is_refused_with_the_reason(stride):
+    child = subprocess.run(
+        [sys.executable, "-c", SWEEP, str(stride)], capture_output=True, text=True, timeout=300
+    )
     outcomes = dict(json.loads(line) for line in child.stdout.splitlines() if line.startswith('["'))
     assert child.returncode == 0, f"after {list(outcomes)[-1:]}: {child.stderr[-2000:]}"
-    assert len(outcomes) > 100
-    for kind in pyspiel.registered_games():
-        outcome = outcomes.get(kind.short_name, "played")  # Other tests may register games in this process.
+    assert len(outcomes) > 100 / stride
+    # Other tests may register games in this process, which the child has not met.
+    for kind in [kind for kind in pyspiel.registered_games() if kind.short_name in outcomes]:
+        outcome = outcomes[kind.short_name]
         mean_field = kind.dynamics == pyspiel.GameType.Dynamics.MEAN_FIELD
         playable = kind.provides_observation_tensor and kind.default_loadable and not mean_field
         if playable and "ObservationTensorShape unimplemented" not in outcome:

@@ -14,7 +14,7 @@ from scipy import stats
 from sparse_envs import ground_truth
 
 pytestmark = pytest.mark.filterwarnings("error")
-IDS = [spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.linear")]
+IDS = [spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.envs")]
 NOISY = {"n_obs": 8, "observation_noise": 0.1, "process_noise": 0.1}
 every_id = pytest.mark.parametrize("env_id", IDS)
 
@@ -105,6 +105,17 @@ def test_a_spec_with_numpy_arguments_survives_json():
     again = ground_truth(gym.make(EnvSpec.from_json(env.spec.to_json())))
     np.testing.assert_array_equal(again.A_s, a_s)
     np.testing.assert_array_equal(again.E, ground_truth(env).E)
+
+
+@pytest.mark.parametrize("name", ["VectorIncrement", "LockedIncrement", "SparseBandit", "SparseLinear"])
+def test_a_spec_saved_by_the_first_release_loads(name):
+    saved = json.loads(gym.make(f"{name}-v0", world_seed=2).spec.to_json())
+    saved["entry_point"] = f"sparse_envs.linear.envs:{name}Env"
+    saved["vector_entry_point"] = f"sparse_envs.linear.envs:{name}VectorEnv"
+    spec = EnvSpec.from_json(json.dumps(saved))
+    expected = ground_truth(gym.make(f"{name}-v0", world_seed=2)).E
+    for env in (gym.make(spec), gym.make_vec(spec, 2)):
+        np.testing.assert_array_equal(ground_truth(env).E, expected)
 
 
 def test_the_increment_reward_by_hand():

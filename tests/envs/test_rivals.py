@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparse_envs.linear import rivals
-from sparse_envs.linear.rivals import has_rival
+from sparse_envs.dynamics.linear import rivals
+from sparse_envs.dynamics.linear.rivals import has_rival
 
 # Five latents on the edges of a complete graph: any sum of two rows has more entries than one.
 PAIRS = [(i, j) for i in range(5) for j in range(i)]

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.linalg import null_space
 
 from sparse_envs import ground_truth
-from sparse_envs.linear.moments import state_covariance, state_moments
-from sparse_envs.linear.screen import is_controllable, is_rigid
+from sparse_envs.dynamics.linear.moments import state_covariance, state_moments
+from sparse_envs.dynamics.linear.screen import is_controllable, is_rigid
 
 seeds = st.integers(0, 2**63)
 
@@ -80,7 +78,7 @@ def test_the_encoder_has_its_condition_number_and_can_be_undone(seed, condition_
 def test_the_exact_moments_match_simulation():
     drawn = world("SparseLinear-v0")
     states = drawn.probes(200_000, np.random.default_rng(0)).states
-    mean, covariance = state_moments(drawn)
+    mean, covariance = state_moments(drawn.dynamics.recursion())
     np.testing.assert_allclose(mean, states.mean(axis=0), atol=0.02)
     np.testing.assert_allclose(covariance, np.cov(states.T), atol=0.02)
 
@@ -89,5 +87,5 @@ def test_the_exact_moments_match_simulation():
     seeds, st.sampled_from(["SparseBandit-v0", "SparseLinear-v0", "VectorIncrement-v0"]), st.integers(1, 300)
 )
 def test_the_covariance_by_doubling_is_the_one_summed_step_by_step(seed, env_id, horizon):
-    drawn = replace(world(env_id, world_seed=seed, n_latents=4), horizon=horizon)
-    np.testing.assert_allclose(state_covariance(drawn), state_moments(drawn)[1], atol=1e-9)
+    recursion = world(env_id, world_seed=seed, n_latents=4).dynamics.recursion()._replace(horizon=horizon)
+    np.testing.assert_allclose(state_covariance(recursion), state_moments(recursion)[1], atol=1e-9)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray, frozen
-from sparse_envs.linear.dynamics import LinearWorld
-from sparse_envs.linear.screen import fault, weak_edges
+from sparse_envs.dynamics.linear.screen import failed_check, weak_edges
+from sparse_envs.dynamics.linear.system import LinearDynamics
 
 MAX_DRAWS = 200
 MAX_REPAIRS = 30
@@ -15,26 +15,31 @@ SPECTRAL_RADIUS = 0.9
 
 
 def draw_screened(
-    blank: LinearWorld, stream: np.random.RandomState, *, n_parents: int | None, n_targets: int
-) -> LinearWorld:
+    blank: LinearDynamics, stream: np.random.RandomState, *, n_parents: int | None, n_targets: int
+) -> LinearDynamics:
     """Fill in the matrices of `blank`, whose noise and horizon set the units of the screen.
 
     Args:
         n_parents: other latents that drive each latent, beside itself; None for `A_s = 0`.
         n_targets: latents that each action moves; 0 for `A_a = 0`.
+
+    Raises:
+        ValueError: if no draw passes, with the check that failed most.
     """
     n = blank.n_latents
     faults: Counter[str] = Counter()
     # Large worlds cost more to screen, and get fewer tries, so that a refusal comes quickly.
     for _ in range(min(MAX_DRAWS, 2000 // n)):
         parents = np.zeros((n, n), dtype=bool) if n_parents is None else _parents(stream, n, n_parents)
-        world = _weigh(blank, stream, parents, _targets(stream, n, blank.n_actions, n_targets))
-        problem = "an edge is too weak to detect" if world is None else fault(world) if n_targets else None
-        if world is not None and problem is None:
-            return world
-        faults[str(problem)] += 1
+        dynamics = _draw_weights(blank, stream, parents, _targets(stream, n, blank.n_inputs, n_targets))
+        if dynamics is None:
+            faults["an edge is too weak to detect"] += 1
+        elif n_targets and (fault := failed_check(dynamics)):
+            faults[fault] += 1
+        else:
+            return dynamics
     raise ValueError(
-        f"No world with n_latents={n}, n_actions={blank.n_actions}, n_parents={n_parents or 0} and "
+        f"No world with n_latents={n}, n_actions={blank.n_inputs}, n_parents={n_parents or 0} and "
         f"n_targets={n_targets} passed the screen in {faults.total()} draws, mostly because "
         f"{faults.most_common(1)[0][0]}. Use more actions, fewer parents or targets, or less noise."
     )
@@ -69,11 +74,12 @@ def _targets(stream: np.random.RandomState, n_latents: int, n_actions: int, n_ta
     return support
 
 
-def _weigh(
-    blank: LinearWorld, stream: np.random.RandomState, parents: BoolArray, targets: BoolArray
-) -> LinearWorld | None:
+def _draw_weights(
+    blank: LinearDynamics, stream: np.random.RandomState, parents: BoolArray, targets: BoolArray
+) -> LinearDynamics | None:
     """Draw weights on the supports, and again for the weak ones. Return None if some stay weak."""
-    a_s, a_a = np.zeros(parents.shape), np.zeros(targets.shape)
+    a_s = np.zeros(parents.shape)
+    a_a = np.zeros(targets.shape)
     for _ in range(MAX_REPAIRS):
         for matrix, redraw in ((a_s, parents), (a_a, targets)):
             count = np.count_nonzero(redraw)
@@ -81,8 +87,8 @@ def _weigh(
         # Rounded, so that the last bits of an eigenvalue solver do not reach the world.
         radius = round(float(abs(np.linalg.eigvals(a_s)).max()), 4)
         stable = a_s * (SPECTRAL_RADIUS / max(radius, SPECTRAL_RADIUS))
-        world = replace(blank, A_s=frozen(stable), A_a=frozen(a_a))
-        parents, targets = weak_edges(world)
+        dynamics = replace(blank, A_s=frozen(stable), A_a=frozen(a_a))
+        parents, targets = weak_edges(dynamics)
         if not parents.any() and not targets.any():
-            return world
+            return dynamics
     return None

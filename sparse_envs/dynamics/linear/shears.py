@@ -13,21 +13,27 @@ MAX_SHEARED_ENTRIES = 2**18
 
 
 class Shears(NamedTuple):
-    """Shears, in the order of the models that they `belong` to."""
+    """Shears `s_i += c s_j`, an entry each, in the order of the models that they apply to."""
 
-    belong: IntArray
+    model_index: IntArray
     i: IntArray
     j: IntArray
     c: Array
 
     def pick(self, indices: IntArray) -> "Shears":
-        return Shears(self.belong[indices], self.i[indices], self.j[indices], self.c[indices])
+        """Return the shears at `indices`."""
+        return Shears(self.model_index[indices], self.i[indices], self.j[indices], self.c[indices])
 
 
 def cancelling_shears(models: Array) -> Shears:
-    """Return each shear that cancels an entry of row `i`, of column `j`, or where they cross."""
+    """Return each shear that cancels an entry of row `i`, of column `j`, or where they cross.
+
+    Args:
+        models: `(n_models, n_latents, n_latents + n_inputs)`.
+    """
     n = models.shape[1]
-    a_s, apart = models[..., :n], ~np.eye(n, dtype=bool)
+    a_s = models[..., :n]
+    apart = ~np.eye(n, dtype=bool)
     b, i, j, q = _overlaps(models != 0, apart)
     by_row = b, i, j, -models[b, i, q] / models[b, j, q]
     b, i, j, p = _overlaps(a_s.mT != 0, apart)
@@ -39,9 +45,10 @@ def cancelling_shears(models: Array) -> Shears:
         half = (gap + np.copysign(np.sqrt(gap**2 + 4 * a_s * a_s.mT), gap)) / 2
         roots = np.array([half / a_s.mT, -a_s / half])
     usable = (abs(roots) > 1e-6) & (abs(roots) < 1e3) & apart
-    by_crossing = *_places(usable)[1:], roots[usable]
+    by_crossing = *np.nonzero(usable)[1:], roots[usable]
     shears = Shears._make(map(np.concatenate, zip(by_row, by_column, by_crossing, strict=True)))
-    order, sizes = np.argsort(shears.belong, kind="stable"), np.bincount(shears.belong)
+    order = np.argsort(shears.model_index, kind="stable")
+    sizes = np.bincount(shears.model_index)
     ranks = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
     strides = np.repeat(sizes * models.shape[2] // MAX_SHEARED_ENTRIES + 1, sizes)
     return shears.pick(order[ranks % strides == 0])
@@ -49,10 +56,13 @@ def cancelling_shears(models: Array) -> Shears:
 
 def counts_after(models: Array, shears: Shears) -> IntArray:
     """Return the number of entries after each shear, taking its two latents as uncorrelated."""
-    (b, i, j, c), n = shears, models.shape[1]
-    each, support = np.arange(len(c)), models != 0
+    b, i, j, c = shears
+    n = models.shape[1]
+    each = np.arange(len(c))
+    support = models != 0
     # The shears lie along the last axis, since NumPy is slow over many short rows.
-    rows, columns = np.hstack(list(models.mT)), np.hstack(list(models[..., :n]))
+    rows = np.hstack(list(models.mT))
+    columns = np.hstack(list(models[..., :n]))
     row = rows.take(b * n + j, axis=1) * c + rows.take(b * n + i, axis=1)
     row[j, each] -= c * row[i, each]
     column = columns.take(b * n + i, axis=1) * -c + columns.take(b * n + j, axis=1)
@@ -64,9 +74,4 @@ def counts_after(models: Array, shears: Shears) -> IntArray:
 
 def _overlaps(supports: BoolArray, apart: BoolArray) -> tuple[IntArray, ...]:
     """Return each `(b, i, j, k)` for which two rows `i` and `j` of support `b` both have the entry `k`."""
-    return _places(supports[:, :, None] & supports[:, None] & apart[..., None])
-
-
-def _places(marks: BoolArray) -> tuple[IntArray, ...]:
-    """Do what `np.nonzero` does, several times as fast."""
-    return np.unravel_index(np.flatnonzero(marks), marks.shape)
+    return np.nonzero(supports[:, :, None] & supports[:, None] & apart[..., None])

@@ -1,0 +1,1 @@
+"""How a world's state moves. Each kind of dynamics knows its actions, its step and its graph."""

@@ -1,0 +1,145 @@
+"""The families of linear dynamics: one function each, from an environment's arguments to its dynamics.
+
+A function's keyword arguments are its environment's own, and its docstring is that environment's. Each
+raises a `ValueError` for an argument that is out of range, or if no draw passes the screen.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sparse_envs.arguments import check_count
+from sparse_envs.arrays import Array, frozen
+from sparse_envs.draws import world_stream
+from sparse_envs.dynamics.actions import DiscreteActions
+from sparse_envs.dynamics.linear.counters import Increment, LockedIncrement
+from sparse_envs.dynamics.linear.generate import draw_diagonal, draw_screened
+from sparse_envs.dynamics.linear.own_matrices import (
+    MAX_ACTIONS,
+    MAX_LATENTS,
+    check_bounded,
+    checked_matrices,
+)
+from sparse_envs.dynamics.linear.system import LinearDynamics
+from sparse_envs.dynamics.settings import MAX_HORIZON, Settings
+
+MAX_SCREENED_LATENTS = 64
+_BANDIT_DEFAULTS = {"horizon": 50, "initial_deviation": 0.3, "process_noise": 0.1}
+_DIAGONAL_DEFAULTS = {"horizon": 20, "initial_deviation": 1.0, "process_noise": 0.1}
+_GRAPH_DEFAULTS = {"horizon": 50, "initial_deviation": 0.3, "process_noise": 0.3}
+_LINEAR_DEFAULTS = {"horizon": 50, "initial_deviation": 0.3, "process_noise": 0.05}
+
+
+def increment(settings: Settings) -> LinearDynamics:
+    """Each action adds 1 to its own latent. Raising the smallest latent earns 1, and the largest 0."""
+    return _counters(Increment, settings, np.eye(settings.size(MAX_LATENTS)), horizon=20)
+
+
+def locked(settings: Settings) -> LinearDynamics:
+    """As `increment`, but each action opens only when the latent before its own has reached 4."""
+    n = settings.size(MAX_HORIZON // 5 if settings.horizon is None else MAX_LATENTS)
+    # Opening a lock takes four steps, so by default there is time for all, and then some.
+    return _counters(LockedIncrement, settings, np.eye(n), horizon=max(40, 5 * n))
+
+
+def bandit(settings: Settings, *, n_actions: int | None = None, n_targets: int = 2) -> LinearDynamics:
+    """The state has no memory, and each of many actions sets a few latents.
+
+    Args:
+        n_actions: more than there are latents; by default 4 a latent.
+        n_targets: the latents that each action sets.
+    """
+    n = settings.size(MAX_SCREENED_LATENTS)
+    n_actions = check_count("n_actions", 4 * n if n_actions is None else n_actions, 1, MAX_ACTIONS)
+    if n_actions <= n:
+        raise ValueError(
+            f"With n_actions={n_actions} and n_latents={n} no basis is sparser than the actions' own, so "
+            f"nothing can be identified. Use several times as many actions, such as n_actions={4 * n}."
+        )
+    blank = _system(settings, np.zeros((n, n)), np.zeros((n, n_actions)), _BANDIT_DEFAULTS)
+    return _screened(settings, blank, None, check_count("n_targets", n_targets, 1, n))
+
+
+def passive(settings: Settings, *, n_parents: int = 0) -> LinearDynamics:
+    """The one action does nothing. Latents decay at their own rates or, with parents, drive each other.
+
+    Args:
+        n_parents: the other latents that drive each latent.
+    """
+    n = settings.size(MAX_SCREENED_LATENTS)
+    if check_count("n_parents", n_parents, 0, n - 1) == 0:
+        a_s = draw_diagonal(world_stream(settings.world_seed, "dynamics"), n)
+        return _system(settings, a_s, np.zeros((n, 1)), _DIAGONAL_DEFAULTS)
+    blank = _system(settings, np.zeros((n, n)), np.zeros((n, 1)), _GRAPH_DEFAULTS)
+    if blank.noise_factor is None:
+        raise ValueError("A passive graph is identified by its innovations alone. Use process_noise > 0.")
+    deviation = _GRAPH_DEFAULTS["process_noise"] if settings.process_noise is None else settings.process_noise
+    blank = replace(blank, noise_factor=frozen(np.eye(n) * deviation), laplace=True)
+    return _screened(settings, blank, n_parents, 0)
+
+
+def linear(
+    settings: Settings,
+    *,
+    n_actions: int | None = None,
+    n_parents: int | None = None,
+    n_targets: int | None = None,
+    A_s: ArrayLike | None = None,
+    A_a: ArrayLike | None = None,
+) -> LinearDynamics:
+    """Latents drive themselves and a few others, and each action moves a few; or the user gives both.
+
+    Args:
+        n_actions: by default 2 a latent.
+        n_parents: the other latents that drive each latent; by default 1.
+        n_targets: the latents that each action moves; by default 2.
+        A_s: `(n_latents, n_latents)`, in place of a random state matrix.
+        A_a: `(n_latents, n_actions)`, given together with `A_s`.
+    """
+    if A_s is None and A_a is None:
+        n = settings.size(MAX_SCREENED_LATENTS)
+        n_actions = check_count("n_actions", 2 * n if n_actions is None else n_actions, 1, MAX_ACTIONS)
+        n_parents = check_count("n_parents", min(1, n - 1) if n_parents is None else n_parents, 0, n - 1)
+        n_targets = check_count("n_targets", min(2, n) if n_targets is None else n_targets, 1, n)
+        blank = _system(settings, np.zeros((n, n)), np.zeros((n, n_actions)), _LINEAR_DEFAULTS)
+        return _screened(settings, blank, n_parents, n_targets)
+    if n_parents is not None or n_targets is not None:
+        raise ValueError("n_parents and n_targets shape random matrices. Leave them out with A_s and A_a.")
+    a_s, a_a = checked_matrices(A_s, A_a, settings.n_latents, n_actions)
+    dynamics = _system(settings, a_s, a_a, _LINEAR_DEFAULTS)
+    check_bounded(dynamics)
+    return dynamics
+
+
+def _system(settings: Settings, a_s: Array, a_a: Array, defaults: dict[str, Any]) -> LinearDynamics:
+    """Return the dynamics with these matrices and a dense linear reward."""
+    n_latents, n_actions = a_a.shape
+    return LinearDynamics(
+        n_latents=n_latents,
+        actions=DiscreteActions(n_actions),
+        A_s=frozen(a_s),
+        A_a=frozen(a_a),
+        reward_weights=settings.reward_weights(n_latents),
+        **settings.episode_fields(n_latents, **defaults),
+    )
+
+
+def _counters(kind: type[LinearDynamics], settings: Settings, a_a: Array, horizon: int) -> LinearDynamics:
+    """Return dynamics with `A_s = I` that by default start at 0, have no noise and last `horizon` steps."""
+    n_latents, n_actions = a_a.shape
+    return kind(
+        n_latents=n_latents,
+        actions=DiscreteActions(n_actions),
+        A_s=frozen(np.eye(n_latents)),
+        A_a=frozen(a_a),
+        **settings.episode_fields(n_latents, horizon=horizon, initial_deviation=0, process_noise=0),
+    )
+
+
+def _screened(
+    settings: Settings, blank: LinearDynamics, n_parents: int | None, n_targets: int
+) -> LinearDynamics:
+    stream = world_stream(settings.world_seed, "dynamics")
+    return draw_screened(blank, stream, n_parents=n_parents, n_targets=n_targets)

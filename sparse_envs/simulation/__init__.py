@@ -1,0 +1,1 @@
+"""The world, the batch and the two environments that any `EquationDynamics` and any encoder share."""

@@ -1,0 +1,93 @@
+"""Many copies of a simulated world, each at its own place in its own episode."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.batch import ALL, Copies, Start, Step
+from sparse_envs.dynamics.equations import EquationDynamics
+from sparse_envs.encoders.base import Encoder
+
+MAX_BATCH_VALUES = 2**27
+_ONE = np.array(1)  # NumPy takes longer to convert a Python number than to subtract it.
+
+
+class SimulatedBatch:
+    """A `WorldBatch` of `n_copies`, whose episodes draw from `rng`.
+
+    Attributes:
+        generators: what each copy draws its next episode from. Replace an entry to seed that copy.
+
+    Raises:
+        ValueError: if the copies would hold over `MAX_BATCH_VALUES` numbers.
+    """
+
+    def __init__(
+        self,
+        dynamics: EquationDynamics,
+        encoder: Encoder,
+        observation_noise: float,
+        n_copies: int,
+        rng: np.random.Generator,
+    ) -> None:
+        n_obs = math.prod(encoder.shape)
+        self._n_noisy = n_obs if observation_noise else 0
+        n_drawn = dynamics.n_latents * (dynamics.noise_factor is not None) + self._n_noisy
+        n_held = dynamics.horizon * n_drawn + dynamics.n_latents + n_obs + dynamics.n_inputs
+        if n_copies * n_held > MAX_BATCH_VALUES:
+            raise ValueError(
+                f"{n_copies:,} copies of this world would hold over {MAX_BATCH_VALUES:,} numbers. "
+                "Use fewer copies or a shorter horizon."
+            )
+        self.generators = [rng] * n_copies
+        self._dynamics = dynamics
+        self._encoder = encoder
+        self._observation_deviation = observation_noise
+        self._indices = np.arange(n_copies)
+        self._steps_left = np.zeros(n_copies, dtype=np.int64)
+        # Column by column, since NumPy is many times slower over many short rows.
+        self._states: Array = np.zeros((n_copies, dynamics.n_latents), order="F")
+        self._process_noise = self._observation_noise = None
+        if dynamics.noise_factor is not None:
+            self._process_noise = np.empty((n_copies, dynamics.horizon, dynamics.n_latents))
+        if observation_noise:
+            self._observation_noise = np.empty((n_copies, dynamics.horizon + 1, n_obs))
+
+    def reset(self, copies: Copies) -> Start:
+        """Start new episodes in `copies`."""
+        generators = self.generators if copies is ALL else [self.generators[i] for i in self._indices[copies]]
+        episodes = self._dynamics.draw_episodes(generators, self._n_noisy)
+        self._steps_left[copies] = self._dynamics.horizon
+        self._states[copies] = episodes.starts
+        if self._process_noise is not None:
+            self._process_noise[copies] = episodes.process_noise
+        if self._observation_noise is not None:
+            self._observation_noise[copies] = episodes.observation_noise
+        return Start(*self._observe(copies, self._states[copies]))
+
+    def step(self, copies: Copies, actions: Any) -> Step:
+        """Take one action in each of `copies`."""
+        noise = None if self._process_noise is None else self._current(self._process_noise, copies)
+        states, rewards, inputs = self._dynamics.step(self._states[copies], actions, noise)
+        self._states[copies] = states
+        self._steps_left[copies] = steps_left = self._steps_left[copies] - _ONE
+        truncated = np.logical_not(steps_left)
+        observations, masks = self._observe(copies, states)
+        return Step(observations, rewards, np.zeros(len(states), dtype=bool), truncated, inputs, masks)
+
+    def latents(self, copies: Copies) -> Array:
+        """Return the `(n, n_latents)` true current states of `copies`."""
+        return self._states[copies].copy()
+
+    def _observe(self, copies: Copies, states: Array) -> tuple[NDArray[Any], BoolArray | None]:
+        observations = self._encoder.encode(states)
+        if self._observation_noise is not None:
+            observations += self._observation_deviation * self._current(self._observation_noise, copies)
+        return observations, self._dynamics.legal(states) if self._dynamics.masked else None
+
+    def _current(self, noise: Array, copies: Copies) -> Array:
+        """Return each copy's row of `noise` for the time that it has reached."""
+        return noise[self._indices[copies], self._dynamics.horizon - self._steps_left[copies]]
