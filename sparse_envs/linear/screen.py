@@ -1,3 +1,0 @@
-"""The scorer's pruning threshold."""
-
-PRUNED_BELOW = 0.02
