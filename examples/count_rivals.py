@@ -12,9 +12,11 @@ from unittest.mock import patch
 import numpy as np
 
 from sparse_baselines.basis_search import shears
-from sparse_baselines.basis_search.estimate import Steps, fit_system, whitening
+from sparse_baselines.basis_search.estimate import fit_system
 from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.system import MIN_ENTRY, System, unit_rows
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import whiten_features
 from sparse_envs.dynamics.linear import rivals
 from sparse_harness import Model
 from sparse_harness.seeds import run_seeds
@@ -29,7 +31,7 @@ def has_confirmed_rival(name: str, index: int) -> bool:
     task, seeds = find_task(name), run_seeds("dev", name, index)
     trial, world = open_trial(task, seeds), task_world(task, seeds)
     steps = Steps.of(trial.problem().collect())
-    white = whitening(steps)
+    white = whiten_features(steps)
     system = fit_system(steps.mapped(white), MIN_ENTRY)[0]
     truth = unit_rows(np.linalg.inv(white @ world.E))
     with (

@@ -7,7 +7,11 @@ from sparse_harness import Model, Problem, Unsupported
 
 
 def learn(problem: Problem) -> Model:
-    """The closed form for one latent an action: D = pinv(W_a)."""
+    """The closed form for one latent an action: D = pinv(W_a).
+
+    Raises:
+        Unsupported: if the problem has no inputs.
+    """
     if not problem.n_inputs:
         raise Unsupported("There are no inputs whose effects could be inverted.")
     data = problem.collect()

@@ -1,6 +1,6 @@
 """Dynamics contrastive learning, after González Laiz, Schmidt and Schneider (2025).
 
-The features of one step, carried forward by a learned linear model, must pick the next step's out of a crowd.
+The features of one step, carried forward by a learned linear model, must tell the next step's from negatives.
 That identifies the latents up to an affine map, and leaves the basis open. docs/baselines.md lists the
 departures.
 """
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from sparse_baselines.neural.encoders import Mlp, learn_trunk
 from sparse_baselines.neural.training import descend, seeded, tensors
 from sparse_baselines.neural.transition import Transition
-from sparse_baselines.whitening import Steps
+from sparse_baselines.steps import Steps
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness import Model, Problem
 
@@ -30,10 +30,14 @@ def learn(
     """Reimplementation of González Laiz et al. 2025: InfoNCE through a linear latent model.
 
     Args:
-        n_negatives: the size of the crowd, beside the batch's own next steps.
+        n_negatives: the negatives drawn for each batch, beside the batch's own next steps.
         encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
         n_mlp_steps: the length of the MLP's training, where there is one.
         n_steps: the length of the last layer's training.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if the observations never change, or span over 256 dimensions.
     """
     check_number("learning_rate", learning_rate, 0, 1)
     check_count("n_negatives", n_negatives, 0, 100_000)
@@ -60,8 +64,9 @@ def _contrast(
     The score of a candidate `y` is `-|predicted - h(y)|^2 - alpha(y)`, where the potential `alpha` makes up
     for an uneven density of the candidates.
     """
-    before, inputs, after = tensors(*steps)
-    size, transition = before.shape[1], Transition(steps)
+    before, inputs, after = tensors(steps.before, steps.inputs, steps.after)
+    size = before.shape[1]
+    transition = Transition(steps)
     head = nn.Parameter(torch.linalg.qr(torch.randn(size, size))[0].contiguous())
     log_gain = nn.Parameter(torch.tensor(0.0))
     potential = nn.Linear(size, size)  # Minus half its squared output is the log-density of any Gaussian.
@@ -70,8 +75,10 @@ def _contrast(
         rows = torch.randint(len(inputs), (_BATCH_SIZE + n_negatives,))
         batch = rows[:_BATCH_SIZE]
         features = network(torch.cat([before[batch], after[rows]]))
-        layer, candidates = head.T * log_gain.exp(), features[_BATCH_SIZE:]
-        predicted, placed = transition(features[:_BATCH_SIZE], inputs[batch]) @ layer, candidates @ layer
+        layer = head.T * log_gain.exp()
+        candidates = features[_BATCH_SIZE:]
+        predicted = transition(features[:_BATCH_SIZE], inputs[batch]) @ layer
+        placed = candidates @ layer
         # The predictions' own squared lengths are left out, since the softmax ignores them.
         offsets = 0.5 * potential(candidates).square().sum(dim=1) - placed.square().sum(dim=1)
         scores = torch.addmm(offsets, predicted, placed.T, alpha=2)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparse_baselines.observation_model import principal_axes
+from sparse_baselines.steps import step_numbers
 from sparse_harness import Model, Problem
 
 
@@ -28,9 +29,7 @@ def pca(problem: Problem) -> Model:
 def step_counter(problem: Problem) -> Model:
     """Control: one feature, the best linear guess of the time step, which correlates with every counter."""
     data = problem.collect()
-    rows = np.arange(len(data))
-    starts = np.diff(data.episodes, prepend=data.episodes[0] - 1) != 0
-    time = rows - np.maximum.accumulate(rows * starts)
+    time = step_numbers(data.episodes)
     centred = data.observations - data.observations.mean(axis=0)
     return Model(np.linalg.lstsq(centred, time - time.mean(), rcond=1e-10)[0][None])
 

@@ -8,7 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from sparse_baselines.pruning import pruned_model
-from sparse_baselines.whitening import Steps, spherical, whiten
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_count, check_number
 from sparse_envs.arrays import Array
 from sparse_harness import Model, Problem, Unsupported
@@ -16,7 +17,7 @@ from sparse_harness import Model, Problem, Unsupported
 # Codes below these sizes, in turn, are taken for zeros. A row of codes has a root mean square of 1.
 _THRESHOLDS = np.geomspace(0.6, 0.15, 8)
 # The sine of the least angle between a new row of the basis and the span of the others.
-_MIN_NOVELTY = 0.25
+_MIN_INDEPENDENT_PART = 0.25
 
 
 def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_iterations: int = 30) -> Model:
@@ -26,6 +27,10 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
         penalty: the l1 weight on the codes of the whitened effects.
         n_restarts: random starts, from all of which the sparsest rows of codes are kept.
         n_iterations: the most alternations from each start.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if no action has an effect, or the observations never change or span over 256 dimensions.
     """
     check_number("penalty", penalty, 0)
     check_count("n_restarts", n_restarts, 1)
@@ -35,17 +40,18 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
         raise Unsupported("The inputs never vary, so there are no effects of actions to learn from.")
     white, steps = whiten(data, problem.n_latents)
     # Not centred: the effects are sparse only about the observations' own origin.
-    steps = Steps(data.observations @ white.matrix.T, steps.inputs, data.next_observations @ white.matrix.T)
+    steps = Steps(data.observations, steps.inputs, data.next_observations).mapped(white.matrix)
     effects = steps.fit().action_weights.T[np.flatnonzero(data.inputs.any(axis=0))]
-    sphere, missed = spherical(effects)
-    if not len(sphere):
+    to_white, missed = whiten_moments(effects)
+    if not len(to_white):
         raise Unsupported("No action has any effect.")
-    effects, rng = effects @ sphere.T, np.random.default_rng(problem.seed)
+    effects = effects @ to_white.T
+    rng = np.random.default_rng(problem.seed)
     starts = [_unmix(effects, penalty, n_iterations, rng) for _ in range(n_restarts)]
     # Debiased rows can coincide, and then the rows that they came from complete the basis.
-    candidates = np.vstack([*(_debias(rows, effects) for rows in starts), *starts, np.eye(len(sphere))])
+    candidates = np.vstack([*(_debias(rows, effects) for rows in starts), *starts, np.eye(len(to_white))])
     return pruned_model(
-        np.vstack([_sparsest_basis(candidates, effects) @ sphere, missed]) @ white.matrix, data
+        np.vstack([_sparsest_basis(candidates, effects) @ to_white, missed]) @ white.matrix, data
     )
 
 
@@ -85,10 +91,11 @@ def _sparsest_basis(candidates: Array, effects: Array) -> Array:
     candidates = normalize(candidates)
     squares = (candidates @ effects.T) ** 2
     candidates = candidates[np.argsort((squares / (squares + 0.1**2)).sum(axis=1), kind="stable")]
-    basis, novelty = [], candidates.copy()
+    basis = []
+    remainders = candidates.copy()
     for _ in range(effects.shape[1]):
-        sizes = np.linalg.norm(novelty, axis=1)
-        first = np.argmax(sizes >= min(_MIN_NOVELTY, sizes.max()))
+        sizes = np.linalg.norm(remainders, axis=1)
+        first = np.argmax(sizes >= min(_MIN_INDEPENDENT_PART, sizes.max()))
         basis.append(candidates[first])
-        novelty -= np.outer(novelty @ novelty[first], novelty[first]) / sizes[first] ** 2
+        remainders -= np.outer(remainders @ remainders[first], remainders[first]) / sizes[first] ** 2
     return np.array(basis)

@@ -13,6 +13,7 @@ class Returns(NamedTuple):
     """Steps of whole episodes. Rewards and returns are in units of the returns' deviation.
 
     Attributes:
+        states: `(n_steps, n_obs)`. The others are `(n_steps,)`.
         discounts: the factor on the next row's return, which is 0 where an episode ends.
         episodes: ids that count from 0.
     """
@@ -24,16 +25,22 @@ class Returns(NamedTuple):
     episodes: NDArray[np.int64]
 
     def take(self, rows: NDArray[np.bool_]) -> "Returns":
+        """Return the steps that the `(n_steps,)` mask `rows` marks."""
         return Returns(*(column[rows] for column in self))  # type: ignore[arg-type]
 
 
 def collect_returns(problem: Problem) -> Returns:
-    """Spend the budget, and keep the episodes that terminated: the others' returns are unknown."""
+    """Spend the budget, and keep the episodes that terminated: the others' returns are unknown.
+
+    Raises:
+        Unsupported: if no episode terminated.
+    """
     data = problem.collect()
     whole = np.isin(data.episodes, data.episodes[data.terminated])
     if not whole.any():
         raise Unsupported("No episode terminated, so there are no returns to learn from.")
-    rewards, last = data.rewards[whole], data.terminated[whole]
+    rewards = data.rewards[whole]
+    last = data.terminated[whole]
     discounts = problem.discount * ~last
     returns = rewards.astype(np.float64)
     for row in reversed(range(len(returns) - 1)):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sparse_baselines.setting_checks import check_count
 from sparse_baselines.state_features import Floats, UnitBox
+from sparse_envs.arguments import check_count
 from sparse_harness import Model, Problem, Unsupported
 
 DEFAULT_FEATURES = 256
@@ -15,6 +15,10 @@ def learn(problem: Problem, *, order: int | None = None) -> Model:
 
     Args:
         order: by default the highest with at most 256 features: 15 in two dimensions, 3 in four.
+
+    Raises:
+        ValueError: if `order` is not a whole number from 1 to 4,095.
+        Unsupported: if there would be over 4,096 features.
     """
     if order is None:
         order = max(1, int(DEFAULT_FEATURES ** (1 / problem.n_obs) + 1e-9) - 1)

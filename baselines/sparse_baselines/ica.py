@@ -10,7 +10,8 @@ from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from sparse_baselines.pruning import pruned_model
-from sparse_baselines.whitening import Steps, spherical, whiten
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_choice, check_count
 from sparse_envs.arrays import Array
 from sparse_harness import Model, Problem, Unsupported
@@ -28,6 +29,10 @@ def learn(
         source: `"residuals"` or `"observations"`.
         contrast: FastICA's measure of non-Gaussianity: `"logcosh"`, `"exp"` or `"cube"`.
         n_iterations: the most that FastICA may take.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if the source never varies, or the observations span over 256 dimensions.
     """
     check_choice("source", source, ("residuals", "observations"))
     check_choice("contrast", contrast, ("logcosh", "exp", "cube"))
@@ -35,15 +40,15 @@ def learn(
     data = problem.collect()
     white, steps = whiten(data, problem.n_latents)
     signal = _shocks(steps) if source == "residuals" else steps.after - steps.after.mean(axis=0)
-    sphere, missed = spherical(signal)
-    if not len(sphere):
+    to_white, missed = whiten_moments(signal)
+    if not len(to_white):
         raise Unsupported(f"The {source} never vary, so they have no independent components.")
     ica = FastICA(whiten=False, fun=contrast, max_iter=n_iterations, tol=1e-7, random_state=problem.seed)
     with warnings.catch_warnings():
         # Gaussian directions have no best rotation, so the iteration need not settle.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        rotation = ica.fit(signal @ sphere.T).components_
-    return pruned_model(np.vstack([rotation @ sphere, missed]) @ white.matrix, data)
+        rotation = ica.fit(signal @ to_white.T).components_
+    return pruned_model(np.vstack([rotation @ to_white, missed]) @ white.matrix, data)
 
 
 def _shocks(steps: Steps) -> Array:

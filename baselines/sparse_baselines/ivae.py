@@ -14,14 +14,16 @@ from sparse_baselines.neural.encoders import learn_trunk
 from sparse_baselines.neural.training import converge, descend, seeded, tensors
 from sparse_baselines.neural.transition import Transition
 from sparse_baselines.neural.variational import train_autoencoder
-from sparse_baselines.whitening import Steps
+from sparse_baselines.steps import Steps
 from sparse_envs.arguments import check_choice, check_count
 from sparse_envs.arrays import Array
 from sparse_harness import Model, Problem
 
-_N_HIDDEN, _BATCH_SIZE, _LEARNING_RATE = 32, 512, 0.03
+_N_HIDDEN = 32
+_BATCH_SIZE = 512
+_LEARNING_RATE = 0.03
 # The posterior's variance, for features of unit variance. It bounds the likelihood of a noiseless world.
-_BLUR = 1e-3
+_POSTERIOR_VARIANCE = 1e-3
 _N_FINAL_STEPS = 20
 
 
@@ -42,6 +44,10 @@ def learn(
         encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
         n_mlp_steps: the length of the autoencoder's training, where there is an MLP.
         n_steps: the length of the last layer's training.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if the observations never change, or span over 256 dimensions.
     """
     check_choice("auxiliary", auxiliary, ("input", "observation", "both"))
     check_choice("prior", prior, ("gaussian", "laplace"))
@@ -59,20 +65,24 @@ class _Prior(nn.Module):
 
     def __init__(self, steps: Steps, auxiliary: str, family: str) -> None:
         super().__init__()
-        size, n_inputs = steps.before.shape[1], steps.inputs.shape[1]
-        self._shown, self._family = (float(auxiliary != "input"), float(auxiliary != "observation")), family
+        size = steps.before.shape[1]
+        n_inputs = steps.inputs.shape[1]
+        self._shown = (float(auxiliary != "input"), float(auxiliary != "observation"))
+        self._family = family
         self.location = Transition(
             Steps(steps.before * self._shown[0], steps.inputs * self._shown[1], steps.after)
         )
-        self.hidden, self.log_scale = nn.Linear(size + n_inputs, _N_HIDDEN), nn.Linear(_N_HIDDEN, size)
+        self.hidden = nn.Linear(size + n_inputs, _N_HIDDEN)
+        self.log_scale = nn.Linear(_N_HIDDEN, size)
         nn.init.zeros_(self.log_scale.weight)
         nn.init.constant_(self.log_scale.bias, 0.5 * np.log(self.location.residuals.var() + 0.02))
 
     def forward(self, before: Tensor, inputs: Tensor, after: Tensor, head: Tensor | None = None) -> Tensor:
         """Return the mean negative log-density of the latents `after`, or of `head` applied to them."""
-        before, inputs = before * self._shown[0], inputs * self._shown[1]
+        before = before * self._shown[0]
+        inputs = inputs * self._shown[1]
         errors = after - self.location(before, inputs)
-        squares = errors.square() + 1e-8 if head is None else (errors @ head.T).square() + _BLUR
+        squares = errors.square() + 1e-8 if head is None else (errors @ head.T).square() + _POSTERIOR_VARIANCE
         log_scales = self.log_scale(self.hidden(torch.cat([before, inputs], dim=1)).tanh())
         squares = squares * (-2 * log_scales).exp()
         energies = squares / 2 if self._family == "gaussian" else (2 * squares).sqrt()
@@ -81,7 +91,8 @@ class _Prior(nn.Module):
 
 def _likeliest_head(steps: Steps, prior: _Prior, n_steps: int) -> Array:
     """Train the last layer. Its generator is its inverse, so the bound is the exact likelihood."""
-    data, size = tensors(*steps), steps.before.shape[1]
+    data = tensors(steps.before, steps.inputs, steps.after)
+    size = steps.before.shape[1]
     head = nn.Parameter(torch.linalg.qr(torch.randn(size, size))[0].contiguous())
 
     def loss(rows: Tensor | slice) -> Tensor:

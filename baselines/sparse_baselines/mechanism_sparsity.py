@@ -13,7 +13,7 @@ from sparse_baselines.neural.masks import sparsest_head
 from sparse_baselines.neural.training import seeded, tensors
 from sparse_baselines.neural.transition import Transition
 from sparse_baselines.neural.variational import train_autoencoder
-from sparse_baselines.whitening import Steps
+from sparse_baselines.steps import Steps
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness import Model, Problem
 
@@ -38,6 +38,10 @@ def learn(
         encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
         n_mlp_steps: the length of the autoencoder's training, where there is an MLP.
         n_steps, n_rounds, n_restarts: the masks are trained in rounds of steps, on many starts at once.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if the observations never change, or span over 256 dimensions.
     """
     check_number("sparsity", sparsity, 1e-6)
     check_number("independence", independence, 0, 1)

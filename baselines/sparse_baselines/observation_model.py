@@ -9,7 +9,10 @@ from sparse_harness import Transitions
 
 
 class ObservationModel(NamedTuple):
-    """`o' = state_weights o + action_weights u + residuals`, known as `W_o` and `W_a`."""
+    """`o' = state_weights o + action_weights u + residuals`, known as `W_o` and `W_a`.
+
+    The shapes are `(n_obs, n_obs)`, `(n_obs, n_inputs)` and `(n_steps, n_obs)`.
+    """
 
     state_weights: Array
     action_weights: Array
@@ -17,7 +20,12 @@ class ObservationModel(NamedTuple):
 
 
 def fit_observation_model(observations: Array, inputs: Array, next_observations: Array) -> ObservationModel:
-    """Fit by least squares, without a bias. Directions that the data never visits get zero weight."""
+    """Fit by least squares, without a bias. Directions that the data never visits get zero weight.
+
+    Args:
+        observations, next_observations: `(n_steps, n_obs)`.
+        inputs: `(n_steps, n_inputs)`.
+    """
     x = np.hstack([observations, inputs])
     weights = np.linalg.lstsq(x, next_observations, rcond=1e-10)[0].T
     n_obs = observations.shape[1]
@@ -32,7 +40,8 @@ def principal_axes(data: Transitions, n_latents: int | None) -> Array:
     """
     seen = np.vstack([data.observations, data.next_observations])
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(seen.T)))
-    variances, axes = np.maximum(variances[::-1], 1e-14 * variances[-1]), axes.T[::-1]
+    variances = np.maximum(variances[::-1], 1e-14 * variances[-1])
+    axes = axes.T[::-1]
     if n_latents is not None:
         return axes[:n_latents]
     drops = variances[:-1] / variances[1:]
@@ -50,7 +59,7 @@ def principal_axes(data: Transitions, n_latents: int | None) -> Array:
 
 
 def fit_in_subspace(data: Transitions, n_latents: int | None) -> tuple[Array, ObservationModel]:
-    """Return the principal axes, and the model of the observations projected on them."""
+    """Return the `principal_axes` of `data`, and the model of the observations projected on them."""
     axes = principal_axes(data, n_latents)
     return axes, fit_observation_model(
         data.observations @ axes.T, data.inputs, data.next_observations @ axes.T

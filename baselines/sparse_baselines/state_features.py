@@ -8,20 +8,26 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from sparse_baselines.setting_checks import check_count, check_positive
+from sparse_baselines.setting_checks import check_positive
+from sparse_envs.arguments import check_count
 
 Floats = NDArray[np.floating[Any]]
 
 
 @dataclass(frozen=True)
 class UnitBox:
-    """The affine map that takes the bounding box of some states to the unit cube."""
+    """The affine map that takes the bounding box of some states to the unit cube.
+
+    Attributes:
+        low, span: `(n_obs,)`, the box's lowest corner and its sides.
+    """
 
     low: Floats
     span: Floats
 
     @classmethod
     def around(cls, states: Floats) -> "UnitBox":
+        """Return the map for `(n_states, n_obs)` states. A constant coordinate gets a side of 1."""
         span = np.ptp(states, axis=0)
         return cls(states.min(axis=0), np.where(span > 0, span, 1.0))
 
@@ -31,7 +37,13 @@ class UnitBox:
 
 @dataclass(frozen=True)
 class RadialBasis:
-    """Gaussian bumps in the unit box, normalised to sum to 1 at every state."""
+    """Gaussian bumps in the unit box, normalised to sum to 1 at every state.
+
+    It maps `(n_states, n_obs)` states to `(n_states, n_centres)` features.
+
+    Attributes:
+        centres: `(n_centres, n_obs)`, in the box's coordinates, as is the bumps' `deviation`.
+    """
 
     box: UnitBox
     centres: Floats
@@ -42,7 +54,12 @@ class RadialBasis:
         """Put each centre on the state farthest from those before it.
 
         Args:
+            states: `(n_states, n_obs)`.
+            n_centres: the most centres, from 1 to 2,000.
             width: the bumps' deviation, as a multiple of the largest gap from a state to a centre.
+
+        Raises:
+            ValueError: if `n_centres` is out of range, or `width` is not above 0.
         """
         check_count("n_centres", n_centres, 1, 2_000)
         check_positive("width", width)
@@ -62,7 +79,7 @@ class RadialBasis:
         return softmax(np.maximum(exponents, exponents.max(axis=1, keepdims=True) - 30), axis=1)
 
     def regress(self, states: Floats, targets: Floats, ridge: float) -> Floats:
-        """Return the ridge coefficients that map these features of `states` to `targets`."""
+        """Return the `(n_centres, ...)` ridge weights from the features of `states` to their `targets`."""
         features = self(states)
         return np.linalg.solve(
             features.T @ features + ridge * np.eye(len(self.centres)), features.T @ targets

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from sparse_baselines.setting_checks import check_count, check_flag
+from sparse_baselines.setting_checks import check_flag
 from sparse_baselines.state_features import Floats, UnitBox
+from sparse_envs.arguments import check_count
 from sparse_harness import Model, Problem, Unsupported
 
 # (n_tilings, grid_size) in Le, Kumaraswamy and White's comparison.
@@ -19,6 +20,10 @@ def learn(problem: Problem, *, n_tilings: int = 16, grid_size: int = 8, hashed: 
         grid_size: tiles along each dimension of one tiling.
         hashed: send each tile to a random one of 1,024 features (4,096 above two dimensions), as the paper
             does even where there are fewer tiles than that.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if there would be over 500,000 tiles.
     """
     check_count("n_tilings", n_tilings, 1, 256)
     check_count("grid_size", grid_size, 2, 1_000)
@@ -34,7 +39,8 @@ def learn(problem: Problem, *, n_tilings: int = 16, grid_size: int = 8, hashed: 
     shifts = (np.outer(np.arange(n_tilings), 2 * np.arange(problem.n_obs) + 1) % n_tilings) / n_tilings
     strides = grid_size ** np.arange(problem.n_obs)
     first_tiles = np.arange(n_tilings) * grid_size**problem.n_obs
-    n_features, columns = n_tiles, np.arange(n_tiles)
+    n_features = n_tiles
+    columns = np.arange(n_tiles)
     if hashed:
         n_features = 1_024 if problem.n_obs <= 2 else 4_096
         columns = np.random.default_rng(problem.seed).integers(n_features, size=n_tiles)

@@ -11,7 +11,7 @@ UNIFORM_PART = 0.2
 
 
 def explore(problem: Problem, rng: np.random.Generator) -> Transitions:
-    """Take every step that is left, and return the whole history."""
+    """Take every step that `problem` has left, and return its whole history. `rng` breaks ties."""
     if problem.remaining:
         first = problem.collect(max(int(UNIFORM_PART * problem.remaining), 1))
         if problem.remaining and not first.action_masks.all():
@@ -23,10 +23,17 @@ def explore(problem: Problem, rng: np.random.Generator) -> Transitions:
 
 
 class LeastTried:
-    """The policy that takes the legal action tried least so far, and breaks ties at random."""
+    """The policy that takes the legal action tried least so far, and breaks ties at random.
+
+    It maps `(n_copies, n_obs)` observations and `(n_copies, n_actions)` masks to `(n_copies,)` actions.
+
+    Args:
+        tried: `(n_steps,)`, the actions taken before.
+    """
 
     def __init__(self, n_actions: int, tried: IntArray, rng: np.random.Generator) -> None:
-        self._counts, self._rng = np.bincount(tried, minlength=n_actions), rng
+        self._counts = np.bincount(tried, minlength=n_actions)
+        self._rng = rng
 
     def __call__(self, observations: Array, masks: BoolArray) -> IntArray:
         actions = np.zeros(len(masks), dtype=np.int64)

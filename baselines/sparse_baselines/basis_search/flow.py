@@ -10,11 +10,18 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 
-FIRST_WIDTH, MIN_WIDTH, MAX_BEND = 0.3, 0.01, 0.99
+FIRST_WIDTH = 0.3
+MIN_WIDTH = 0.01
+MAX_BEND = 0.99
 
 
 class Pass(NamedTuple):
-    """What one layer computed. Arrays have a column for each sample, which NumPy handles fastest."""
+    """What one layer computed. Each array is `(n, n_samples)`.
+
+    Attributes:
+        radius: `sqrt(h^2 + width^2)`, for the affine map's output `h`.
+        cosine: `h / radius`.
+    """
 
     inputs: Array
     cosine: Array
@@ -39,8 +46,9 @@ class Flow:
         return self.forward(x)[-1].outputs.T
 
     def forward(self, x: Array) -> list[Pass]:
-        """Return each layer's work, in the precision of `x`."""
-        passes, x = [], np.ascontiguousarray(x.T)
+        """Return what each layer computes from `(n_samples, n)` rows, in the precision of `x`."""
+        passes = []
+        x = np.ascontiguousarray(x.T)
         for affine, bend, width in zip(self.affine, *self._units(), strict=True):
             hidden = affine[:, :-1] @ x + affine[:, -1:]
             radius = np.sqrt(hidden**2 + width**2)
@@ -49,24 +57,32 @@ class Flow:
         return passes
 
     def log_volume(self, passes: list[Pass]) -> float:
-        """Return the mean over samples of `log |det Jacobian|`."""
+        """Return the mean over samples of `log |det Jacobian|`, from the result of `forward`."""
         slopes = 1 + self._units()[0] * np.array([layer.cosine for layer in passes])
         return float(np.linalg.slogdet(self.affine[:, :, :-1])[1].sum() + np.log(slopes).mean(axis=2).sum())
 
-    def gradients(self, passes: list[Pass], pull: Array) -> tuple[Array, Array]:
-        """Return the gradients of `sum(pull * outputs) - log_volume`, for `affine` and for `shapes`."""
-        on_affine, on_shapes = np.empty_like(self.affine), np.empty_like(self.shapes)
-        (bends, widths), n_samples = self._units(), len(pull)
-        pull = np.ascontiguousarray(pull.T, dtype=self.affine.dtype)
+    def gradients(self, passes: list[Pass], upstream: Array) -> tuple[Array, Array]:
+        """Return the gradients of `sum(upstream * outputs) - log_volume`, for `affine` and for `shapes`.
+
+        Args:
+            passes: the result of `forward`.
+            upstream: `(n_samples, n)`, a loss's gradient by the outputs.
+        """
+        on_affine = np.empty_like(self.affine)
+        on_shapes = np.empty_like(self.shapes)
+        bends, widths = self._units()
+        n_samples = len(upstream)
+        upstream = np.ascontiguousarray(upstream.T, dtype=self.affine.dtype)
         for k, (x, cosine, radius, _) in reversed(list(enumerate(passes))):
             slope = 1 + bends[k] * cosine
             on_slope = -1 / (n_samples * slope)
             on_cosine = on_slope * bends[k] / radius
-            on_shapes[2 * k, :, 0] = np.vecdot(pull, radius) + np.vecdot(on_slope, cosine)
-            on_shapes[2 * k + 1, :, 0] = np.vecdot(pull * bends[k] - on_cosine * cosine, 1 / radius)
-            pull = pull * slope + on_cosine * (1 - cosine**2)
-            on_affine[k, :, :-1], on_affine[k, :, -1] = pull @ x.T, pull.sum(axis=1)
-            pull = self.affine[k, :, :-1].T @ pull
+            on_shapes[2 * k, :, 0] = np.vecdot(upstream, radius) + np.vecdot(on_slope, cosine)
+            on_shapes[2 * k + 1, :, 0] = np.vecdot(upstream * bends[k] - on_cosine * cosine, 1 / radius)
+            upstream = upstream * slope + on_cosine * (1 - cosine**2)
+            on_affine[k, :, :-1] = upstream @ x.T
+            on_affine[k, :, -1] = upstream.sum(axis=1)
+            upstream = self.affine[k, :, :-1].T @ upstream
         on_affine[:, :, :-1] -= np.linalg.inv(self.affine[:, :, :-1]).mT
         on_shapes[::2] *= MAX_BEND - bends**2 / MAX_BEND
         on_shapes[1::2] *= widths * (widths - MIN_WIDTH)

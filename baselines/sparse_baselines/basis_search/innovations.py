@@ -13,7 +13,7 @@ MIN_SCORE = 8.0
 
 
 def independent_basis(residuals: Array, rng: np.random.Generator) -> Array | None:
-    """Return the basis in which the residuals are independent, or None if they do not identify one."""
+    """Return the `(n, n)` basis in which `(n_steps, n)` residuals are independent, or None if unclear."""
     n_rows, n = residuals.shape
     variances, axes = np.linalg.eigh(residuals.T @ residuals / n_rows)
     if n < 2 or variances[0] < MIN_VARIANCE:

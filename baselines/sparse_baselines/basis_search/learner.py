@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from sparse_baselines.basis_search.estimate import Steps, count_latents, fit_system, whitening
+from sparse_baselines.basis_search.estimate import count_latents, fit_system
 from sparse_baselines.basis_search.explore import explore
 from sparse_baselines.basis_search.origin import recentred
 from sparse_baselines.basis_search.search import find_basis
 from sparse_baselines.basis_search.system import MIN_ENTRY
 from sparse_baselines.basis_search.unwarp import MIN_LEARNED_ENTRY, is_warped, unwarp
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import whiten_features
 from sparse_envs.arrays import Array
-from sparse_harness import Dynamics, Model, Problem, Unsupported, UsageError
+from sparse_harness import Dynamics, Model, Problem, UsageError
 
 MAX_EFFORT = 1000
 
@@ -19,15 +21,17 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
 
     Args:
         effort: multiplies the bounds on the work, which are counts, so that a run repeats.
+
+    Raises:
+        UsageError: if `effort` is not above 0 and at most 1,000.
+        Unsupported: if the observations never change.
     """
     if isinstance(effort, bool) or not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
         raise UsageError(f"effort={effort!r} is not a number above 0 and up to {MAX_EFFORT}. Try effort=1.")
     rng = np.random.default_rng(problem.seed)
-    data = explore(problem, rng)
-    if not np.ptp(np.vstack([data.observations, data.next_observations]), axis=0).any():
-        raise Unsupported("The observations never change, so there is no basis to search for.")
-    steps = Steps.of(data)
-    projection = whitening(steps)
+    steps = Steps.of(explore(problem, rng))
+    steps.check_varies()
+    projection = whiten_features(steps)
     projection = projection[: problem.n_latents or count_latents(steps.mapped(projection))]
     steps = steps.mapped(projection)
     if not is_warped(steps, rng):

@@ -5,14 +5,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag, pinv
 
-from sparse_baselines.basis_search.estimate import EXACT, Steps, fit_system, regress
+from sparse_baselines.basis_search.estimate import EXACT, fit_system
 from sparse_baselines.basis_search.rows import Effects, action_basis
 from sparse_baselines.basis_search.system import N_ERRORS
+from sparse_baselines.regression import regress
+from sparse_baselines.steps import Steps
 from sparse_envs.arrays import Array
 
 
 def recentred(steps: Steps, min_entry: float, rng: np.random.Generator, effort: float) -> Steps | None:
-    """Return the steps without their offset, or None if they show none."""
+    """Return the steps without their offset, or None if they show none.
+
+    Args:
+        steps: in white features.
+        min_entry: the size below which an entry counts as zero.
+        effort: multiplies the bound on the rounds of search.
+    """
     ones = np.ones((len(steps.inputs), 1))
     if np.mean(regress(steps.inputs, ones)[1] ** 2) > EXACT:
         if not _needs_bias(steps):
@@ -31,7 +39,8 @@ def recentred(steps: Steps, min_entry: float, rng: np.random.Generator, effort: 
 def _needs_bias(steps: Steps) -> bool:
     """Whether a constant column is new, and would explain more of the residuals than chance does."""
     x = np.hstack([steps.before, steps.inputs])
-    new, residuals = regress(x, np.ones((len(x), 1)))[1][:, 0], regress(x, steps.after)[1]
+    new = regress(x, np.ones((len(x), 1)))[1][:, 0]
+    residuals = regress(x, steps.after)[1]
     if np.mean(new**2) < EXACT:
         return False
     squared_scores = (new @ residuals) ** 2 / (new @ new) / (np.mean(residuals**2, axis=0) + 1e4 * EXACT)
@@ -44,7 +53,8 @@ def _common_effect(effects: Effects, rng: np.random.Generator, effort: float) ->
     Where the inputs sum to 1, that is what an offset adds. So a row of ones joins the action matrix, and
     each sparse row that is found says how much of it to take away.
     """
-    (n, n_inputs), mean = effects.matrix.shape, effects.matrix.mean(axis=1)
+    n, n_inputs = effects.matrix.shape
+    mean = effects.matrix.mean(axis=1)
     centred = replace(effects, matrix=effects.matrix - mean[:, None])
     n_moved = len(centred.split()[0])
     if not n_moved and len(effects.split()[0]):

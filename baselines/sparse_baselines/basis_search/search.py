@@ -8,16 +8,19 @@ from sparse_baselines.basis_search.innovations import independent_basis
 from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.rows import Effects, action_basis
 from sparse_baselines.basis_search.shears import walk
-from sparse_baselines.basis_search.system import System, is_sound, unit_rows
+from sparse_baselines.basis_search.system import System, is_well_conditioned, unit_rows
 from sparse_envs.arrays import Array
 
 # A polishing step solves for the square of the size in unknowns.
-MAX_POLISHED, MAX_ANNEALED = 64, 20
-MAX_BATCHES, N_POLISHED = 18, 3
-GRADUAL = 4, 4, 4, 2, 2, 1, 0.5
+MAX_POLISHED = 64
+MAX_ANNEALED = 20
+MAX_BATCHES = 18
+N_POLISHED = 3
+GRADUAL_WIDTHS = 4, 4, 4, 2, 2, 1, 0.5
 # The annealing ends when this many batches have led to the best basis.
-N_SIGHTINGS = 3
-N_SHAKES, SHAKE = 120, 0.15
+N_AGREEING_BATCHES = 3
+N_PERTURBATIONS = 120
+PERTURBATION_SIZE = 0.15
 
 
 def find_basis(
@@ -26,9 +29,13 @@ def find_basis(
     """Return the basis of independent innovations if only they identify one, or else the sparsest found.
 
     Args:
-        starts: the features at the start of each episode.
+        system: of `n` features, for which the basis is `(n, n)`.
+        residuals: `(n_steps, n)`, of the system's fit.
+        starts: `(n_episodes, n)`, the features at the start of each episode.
+        effort: multiplies the bounds on rounds, batches and restarts.
     """
-    n, effects = system.size, Effects.of(system)
+    n = system.size
+    effects = Effects.of(system)
     n_moved = len(effects.split()[0])
     if n_moved < n and (basis := independent_basis(residuals, rng)) is not None:
         # Heavily damped, since a sparser basis may lie nearby that is not the innovations' own.
@@ -49,7 +56,7 @@ def find_basis(
         [system.noise, centred.T @ centred / len(centred)] if len(starts) > 10 * n else [system.noise]
     )
     best = _annealed(system, best, covariances, n_moved, rng, effort)
-    return best if _is_found(system, best, n_moved) else _shaken(system, best, rng, effort)
+    return best if _is_found(system, best, n_moved) else _perturbed(system, best, rng, effort)
 
 
 def _annealed(
@@ -61,34 +68,43 @@ def _annealed(
     effort: float,
 ) -> Array:
     """Anneal batch after batch, until several have agreed on the best basis."""
-    can_tie, n_sightings = system.action_matrix.shape[1] == n_moved < system.size, 0
+    can_tie = system.action_matrix.shape[1] == n_moved < system.size
+    n_agreeing = 0
     for batch in range(int(np.ceil(effort * MAX_BATCHES))):
         bases = annealed_bases(system, covariances, rng, tied=can_tie and batch % 6 != 5)[:N_POLISHED]
-        polished = [polish(system, basis, GRADUAL, damping=1.0) for basis in bases if is_sound(basis)]
+        polished = [
+            polish(system, basis, GRADUAL_WIDTHS, damping=1.0)
+            for basis in bases
+            if is_well_conditioned(basis)
+        ]
         found = _improved(system, min(polished, key=system.cost, default=best))
         same = abs(found @ best.T).max(axis=1).min() > 0.99
         if system.cost(found) < system.cost(best):
-            best, n_sightings = found, n_sightings * same + 1
+            best = found
+            n_agreeing = n_agreeing + 1 if same else 1
         else:
-            n_sightings += same
-        if n_sightings >= N_SIGHTINGS or _is_found(system, best, n_moved):
+            n_agreeing += same
+        if n_agreeing >= N_AGREEING_BATCHES or _is_found(system, best, n_moved):
             break
     return best
 
 
-def _shaken(system: System, best: Array, rng: np.random.Generator, effort: float) -> Array:
-    """Polish from random bases near the best, which frees a row that has settled beside its place."""
+def _perturbed(system: System, best: Array, rng: np.random.Generator, effort: float) -> Array:
+    """Polish from random bases near the best, which corrects a row that is stuck close to its true value."""
     lowest = system.cost(best)
-    for _ in range(int(np.ceil(effort * N_SHAKES * min(1, 100 / best.size)))):
-        basis = unit_rows(best + rng.normal(0, SHAKE, best.shape) @ best)
-        if is_sound(basis) and system.cost(basis := polish(system, basis, (8, *GRADUAL), 1.0)) < lowest - 0.3:
+    for _ in range(int(np.ceil(effort * N_PERTURBATIONS * min(1, 100 / best.size)))):
+        basis = unit_rows(best + rng.normal(0, PERTURBATION_SIZE, best.shape) @ best)
+        if not is_well_conditioned(basis):
+            continue
+        basis = polish(system, basis, (8, *GRADUAL_WIDTHS), 1.0)
+        if system.cost(basis) < lowest - 0.3:
             best = walk(system, basis)
             lowest = system.cost(best)
     return best
 
 
 def _improved(system: System, basis: Array) -> Array:
-    if system.size > MAX_POLISHED or not is_sound(basis):
+    if system.size > MAX_POLISHED or not is_well_conditioned(basis):
         return basis
     return walk(system, polish(system, basis))
 

@@ -15,11 +15,14 @@ class Soap:
     """
 
     def __init__(self, weights: Array) -> None:
-        self._weights, self._n_steps = weights, 0
-        self._mean, self._power = np.zeros_like(weights), np.zeros_like(weights)
+        self._weights = weights
+        self._n_steps = 0
+        self._mean = np.zeros_like(weights)
+        self._power = np.zeros_like(weights)
         self._moments = [np.zeros((len(weights), size, size), weights.dtype) for size in weights.shape[1:]]
 
     def step(self, gradient: Array, rate: float) -> None:
+        """Move the weights against `gradient`, which has their shape, at the learning rate `rate`."""
         for moment, side in zip(self._moments, (gradient, gradient.mT), strict=True):
             moment += 0.02 * (side @ side.mT - moment)
         if self._n_steps % REFRESH_EVERY == 0 or self._n_steps < 5:

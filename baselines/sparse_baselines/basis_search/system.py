@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparse_baselines.regression import refit_on_support
 from sparse_envs.arrays import Array
 
 # An entry counts as zero below the larger of this size, at unit variance, and this many standard errors.
-MIN_ENTRY, N_ERRORS = 0.02, 5.0
+MIN_ENTRY = 0.02
+N_ERRORS = 5.0
 # The squared error of prediction that is worth one more entry.
 ERROR_PER_ENTRY = 1e-3
 MIN_EIGENVALUE = 1e-4
@@ -20,9 +22,10 @@ class System:
     A basis is an `(n, n)` array of unit rows, so that its features `basis @ z` have unit variance.
 
     Attributes:
-        noise: the covariance of the residuals.
-        gram: the second moments of `[z, u]`.
-        spread: the covariance of a row's estimates, for each unit of its noise's variance.
+        state_matrix, action_matrix: `(n, n)` and `(n, n_inputs)`.
+        noise: `(n, n)` covariance of the residuals.
+        gram: `(n + n_inputs, n + n_inputs)` second moments of `[z, u]`.
+        spread: of that shape, the covariance of a row's estimates for each unit of its noise's variance.
         min_entry: the size below which an entry counts as zero however well it is measured.
     """
 
@@ -35,55 +38,68 @@ class System:
 
     @property
     def size(self) -> int:
+        """The number of features, `n`."""
         return len(self.state_matrix)
 
     @property
     def is_scalar(self) -> bool:
         """Whether the state matrix is a multiple of the identity, and so the same in every basis."""
         n = self.size
-        matrix, limits = self.view(np.eye(n))
+        matrix, limits = self.in_basis(np.eye(n))
         return bool((abs(matrix[:, :n] - np.trace(matrix) / n * np.eye(n)) < limits[:, :n]).all())
 
-    def view(self, basis: Array) -> tuple[Array, Array]:
-        """Return `[M_s | M_a]` in a basis, and for each entry the size below which it counts as zero."""
-        n, inverse = self.size, np.linalg.inv(basis)
+    def in_basis(self, basis: Array) -> tuple[Array, Array]:
+        """Return `[M_s | M_a]` in a basis, and for each entry the size below which it counts as zero.
+
+        Both have the shape `(n, n + n_inputs)`.
+        """
+        n = self.size
+        inverse = np.linalg.inv(basis)
         matrix = basis @ np.hstack([self.state_matrix @ inverse, self.action_matrix])
         spreads = np.append((self.spread[:n, :n] @ inverse * inverse).sum(axis=0), self.spread.diagonal()[n:])
         return matrix, zero_limits(basis, self.noise, spreads, self.min_entry)
 
     def refit(self, basis: Array) -> tuple[Array, float]:
-        """Return `[M_s | M_a]` refitted on its support, and the squared error in `z` that this adds."""
-        matrix, limits = self.view(basis)
-        n, gram = self.size, self.gram.copy()
+        """Return `[M_s | M_a]` in a basis, refitted on its support, and the squared error added in `z`."""
+        matrix, limits = self.in_basis(basis)
+        n = self.size
+        gram = self.gram.copy()
         gram[:n] = basis @ gram[:n]
         gram[:, :n] = gram[:, :n] @ basis.T
-        sparse = np.zeros_like(matrix)
-        for row, target, kept in zip(sparse, matrix @ gram, abs(matrix) >= limits, strict=True):
-            row[kept] = np.linalg.solve(gram[kept][:, kept], target[kept])
+        sparse = refit_on_support(gram, matrix @ gram, abs(matrix) >= limits)
         error = np.linalg.solve(basis, matrix - sparse)
         return sparse, float((error @ gram * error).sum())
 
     def cost(self, basis: Array) -> float:
-        """Return the number of entries, plus a price for what the dropped ones predicted.
+        """Return the number of entries in a basis, plus a price for what the dropped ones predicted.
 
         That price is paid in `z`. Nearly collinear features could otherwise hide any model in small entries.
+        The cost of an ill-conditioned basis is infinite.
         """
-        if not is_sound(basis):
+        if not is_well_conditioned(basis):
             return np.inf
         sparse, error = self.refit(basis)
         return np.count_nonzero(sparse) + error / ERROR_PER_ENTRY * (MIN_ENTRY / self.min_entry) ** 2
 
 
 def zero_limits(rows: Array, noise: Array, spreads: Array, min_entry: float) -> Array:
-    """Return the sizes that count as zero, for each of the unit `rows` and each column's spread."""
+    """Return the `(n_rows, n_columns)` sizes below which an entry counts as zero.
+
+    Args:
+        rows: `(n_rows, n)` of unit length.
+        noise: `(n, n)` covariance of the residuals.
+        spreads: `(n_columns,)` variance of each column's estimates, for each unit of the noise's variance.
+        min_entry: the least limit.
+    """
     variances = np.outer((rows @ noise * rows).sum(axis=1), spreads)
     return np.maximum(N_ERRORS * np.sqrt(abs(variances)), min_entry)
 
 
 def unit_rows(rows: Array) -> Array:
+    """Return `(..., n)` rows, none of them zero, scaled to unit length."""
     return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
 
 
-def is_sound(basis: Array) -> bool:
-    """Whether the features are far enough from collinear for small entries to mean anything."""
+def is_well_conditioned(basis: Array) -> bool:
+    """Whether an `(n, n)` basis is finite, and far enough from singular for small entries to mean much."""
     return bool(np.isfinite(basis).all() and np.linalg.eigvalsh(basis @ basis.T)[0] > MIN_EIGENVALUE)

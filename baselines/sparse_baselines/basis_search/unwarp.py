@@ -9,65 +9,62 @@ from copy import deepcopy
 
 import numpy as np
 
-from sparse_baselines.basis_search.estimate import Steps, regress, whitening
 from sparse_baselines.basis_search.flow import Flow
 from sparse_baselines.basis_search.soap import Soap
+from sparse_baselines.linearity import MAX_TESTED_STEPS, nonlinearity
+from sparse_baselines.regression import regress
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import whiten_features
 from sparse_envs.arrays import Array
 
-MAX_FEATURES, MIN_STEPS, MAX_TESTED_STEPS = 24, 1000, 20_000
-N_PROBES = 48
+MAX_FEATURES = 24
+MIN_STEPS = 1000
 # The part of the residuals' variance, beyond chance, that starts the flow, and the part that ends restarts.
-WARPED, STRAIGHT = 0.03, 0.005
-DEPTH, N_RESTARTS, N_UPDATES, BATCH, RATE = 6, 4, 1200, 256, 0.02
+START_ABOVE = 0.03
+STOP_BELOW = 0.005
+DEPTH = 6
+N_RESTARTS = 4
+N_UPDATES = 1200
+BATCH = 256
+RATE = 0.02
 # Added to the residuals' variance, so that a world without noise has a finite likelihood.
 FLOOR = 1e-4
-# Eigenvalues closer to 1 than the first need no settling, and those beyond the second rule it out.
+# Eigenvalues closer to 1 than the first need no further training, and those beyond the second rule it out.
 NEAR_IDENTITY = 0.003, 0.3
 # A learned decoder is never exact, and its errors show as small entries.
 MIN_LEARNED_ENTRY = 0.05
 
 
 def is_warped(steps: Steps, rng: np.random.Generator) -> bool:
-    """Whether no linear model fits, in a problem of a size that the flow can take."""
+    """Whether no linear model fits `steps`, and they are of a size that the flow can take."""
     n_rows, n = steps.before.shape
     if n > MAX_FEATURES or n_rows < MIN_STEPS:
         return False
     # A handful of distinct observations has no density, and a flow's likelihood on them has no bound.
     n_distinct = len(np.unique(steps.before[:MAX_TESTED_STEPS, 0].round(9)))
-    return n_distinct > 10 * n and _curvature(steps, rng) > WARPED
+    return n_distinct > 10 * n and nonlinearity(steps, rng) > START_ABOVE
 
 
 def unwarp(steps: Steps, rng: np.random.Generator, effort: float) -> Callable[[Array], Array]:
-    """Return a decoder to whitened features: the likeliest of a few flows, or the first that fits."""
+    """Return a decoder to whitened features: the likeliest of a few flows, or the first that fits.
+
+    Args:
+        steps: in `n` white features. The decoder takes `(n_rows, n)` of them.
+        effort: multiplies the bound on the restarts.
+    """
     centre = steps.before.mean(axis=0)
-    centred, flows = steps.mapped(lambda z: z - centre), []
+    centred = steps.mapped(lambda z: z - centre)
+    flows = []
     for _ in range(int(np.ceil(effort * N_RESTARTS))):
         flows.append(_trained(Flow(len(centre), DEPTH, rng), centred, rng))
-        if _curvature(centred.mapped(flows[-1]), rng) < STRAIGHT:
+        if nonlinearity(centred.mapped(flows[-1]), rng) < STOP_BELOW:
             break
-    flow = _settled(min(flows, key=lambda flow: _loss(flow, centred)), centred, rng)
-    white = whitening(centred.mapped(flow))
+    flow = _with_persistence(min(flows, key=lambda flow: _loss(flow, centred)), centred, rng)
+    white = whiten_features(centred.mapped(flow))
     return lambda z: flow(z - centre) @ white.T
 
 
-def _curvature(steps: Steps, rng: np.random.Generator) -> float:
-    """Return the part of the linear model's residual variance that random ReLU features explain."""
-    white = steps.mapped(whitening(steps))
-    before, inputs, after = (part[:MAX_TESTED_STEPS] for part in (white.before, white.inputs, white.after))
-    x, n = _regressors(before, inputs), before.shape[1]
-    residuals = regress(x, after)[1]
-    weights, offsets = rng.normal(0, n**-0.5, (n, N_PROBES)), rng.normal(0, 0.5, N_PROBES)
-    # A warp bends both the state and the place that the action takes it to.
-    probes = [np.maximum((z - z.mean(axis=0)) @ weights + offsets, 0) for z in (before, after - residuals)]
-    # It shows in the residuals' mean, or in their variance where the action alone sets the state.
-    targets = residuals, residuals**2 - np.mean(residuals**2, axis=0)
-    rest = np.hsplit(regress(np.hstack([x, *probes]), np.hstack(targets))[1], 2)
-    gain = max(1 - np.mean(r**2) / (np.mean(t**2) + 1e-30) for r, t in zip(rest, targets, strict=True))
-    left, chance = np.mean(residuals**2), (3 * N_PROBES + x.shape[1]) / len(x)
-    return float((gain - chance) * left / (left + 10 * FLOOR))
-
-
-def _settled(flow: Flow, steps: Steps, rng: np.random.Generator) -> Flow:
+def _with_persistence(flow: Flow, steps: Steps, rng: np.random.Generator) -> Flow:
     """Where the latents nearly persist, train on with the identity as state matrix, unless that fits worse.
 
     Beside persistent latents, any exponential of the time follows linear dynamics too, so that only
@@ -88,9 +85,11 @@ def _trained(flow: Flow, steps: Steps, rng: np.random.Generator, *, persistent: 
     for update in range(N_UPDATES):
         rows = rng.integers(len(steps.inputs), size=max(BATCH, 4 * steps.inputs.shape[1]))
         passes = flow.forward(pairs[:, rows].reshape(2 * len(rows), -1))
-        pull = misfit(passes[-1].outputs.T.astype(np.float64), steps.inputs[rows], persistent=persistent)[1]
+        upstream = residual_loss(
+            passes[-1].outputs.T.astype(np.float64), steps.inputs[rows], persistent=persistent
+        )[1]
         rate = RATE * min(1, (update + 1) / 30, 2 * (1 - update / N_UPDATES))
-        for optimiser, gradient in zip(optimisers, flow.gradients(passes, pull), strict=True):
+        for optimiser, gradient in zip(optimisers, flow.gradients(passes, upstream), strict=True):
             optimiser.step(gradient, rate)
     return flow
 
@@ -98,31 +97,34 @@ def _trained(flow: Flow, steps: Steps, rng: np.random.Generator, *, persistent: 
 def _loss(flow: Flow, steps: Steps, *, persistent: bool = False) -> float:
     rows = slice(MAX_TESTED_STEPS)
     passes = flow.forward(np.vstack([steps.before[rows], steps.after[rows]]))
-    return misfit(passes[-1].outputs.T, steps.inputs[rows], persistent=persistent)[0] - flow.log_volume(
-        passes
-    )
+    loss = residual_loss(passes[-1].outputs.T, steps.inputs[rows], persistent=persistent)[0]
+    return loss - flow.log_volume(passes)
 
 
-def misfit(features: Array, inputs: Array, *, persistent: bool = False) -> tuple[float, Array]:
-    """Return half the log determinant of the residuals' floored covariance, and its gradient.
+def residual_loss(features: Array, inputs: Array, *, persistent: bool = False) -> tuple[float, Array]:
+    """Return half the log determinant of the residuals' floored covariance, and its gradient by `features`.
 
     Args:
-        features: the rows before a batch's steps, and then the rows after them.
+        features: `(2 * n_steps, n)`, the rows before a batch's steps and then the rows after them.
+        inputs: `(n_steps, n_inputs)`.
         persistent: take the identity as the state matrix, instead of fitting one.
     """
-    n_rows, n = len(inputs), features.shape[1]
+    n_rows = len(inputs)
+    n = features.shape[1]
     features = features - features.mean(axis=0)
-    before, after = features[:n_rows], features[n_rows:]
+    before = features[:n_rows]
+    after = features[n_rows:]
     weights: Array
     if persistent:
-        weights, residuals = np.eye(n), regress(_regressors(before[:, :0], inputs), after - before)[1]
+        weights = np.eye(n)
+        residuals = regress(_regressors(before[:, :0], inputs), after - before)[1]
     else:
         weights, residuals = regress(_regressors(before, inputs), after)
     covariance = (residuals.T @ residuals + FLOOR / 2 * features.T @ features) / n_rows
     covariance += 1e-12 * np.trace(covariance) * np.eye(n)  # A batch may miss a rare direction altogether.
     precision = np.linalg.inv(covariance) / n_rows
-    pull = residuals @ precision
-    gradient = np.vstack([-pull @ weights[:n].T, pull]) + features @ (FLOOR / 2 * precision)
+    upstream = residuals @ precision
+    gradient = np.vstack([-upstream @ weights[:n].T, upstream]) + features @ (FLOOR / 2 * precision)
     return float(np.linalg.slogdet(covariance)[1] / 2), gradient
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from sparse_baselines.curious.adam import Adam
+from sparse_baselines.steps import step_numbers
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness import Transitions
 
@@ -19,22 +20,33 @@ class Agent:
     def __init__(
         self, decoder: Array, head: Array, *, learning_rate: float, discount: float, rng: np.random.Generator
     ) -> None:
-        self.decoder, self.head = decoder, head
-        self.learning_rate, self.discount = learning_rate, discount
+        self.decoder = decoder
+        self.head = head
+        self.learning_rate = learning_rate
+        self.discount = discount
         self._centre = np.zeros(decoder.shape[1])
         self._rng = rng
 
     def act(self, observations: Array, masks: BoolArray) -> IntArray:
-        """Sample legal actions. The largest logit under Gumbel noise is a draw from the softmax."""
+        """Sample `(n_copies,)` legal actions. The largest logit under Gumbel noise is a softmax draw.
+
+        Args:
+            observations: `(n_copies, n_obs)`.
+            masks: `(n_copies, n_actions)`, true for the legal actions.
+        """
         noisy = self._logits(observations) + self._rng.gumbel(size=masks.shape)
         return np.where(masks, noisy, -np.inf).argmax(axis=1)
 
     def act_greedily(self, observations: Array, masks: BoolArray) -> IntArray:
-        """Take the likeliest legal actions."""
+        """Return the likeliest legal actions. The shapes are those of `act`."""
         return np.where(masks, self._logits(observations), -np.inf).argmax(axis=1)
 
     def update(self, batch: Transitions, rewards: Array) -> float:
-        """Take one policy-gradient step on episodes just played, and return REINFORCE's loss."""
+        """Take one policy-gradient step on episodes just played, and return REINFORCE's loss.
+
+        Args:
+            rewards: `(n_steps,)`, used in place of the batch's own.
+        """
         decoder, head = (torch.from_numpy(array).requires_grad_() for array in (self.decoder, self.head))
         returns = self._advantages(returns_to_go(rewards, batch.episodes, self.discount), batch)
         returns = (returns - returns.mean()) / (returns.std() + 1e-8)
@@ -64,7 +76,7 @@ class Agent:
         self.head -= self.learning_rate * head_gradient
 
 
-class SteadyAgent(Agent):
+class RepairedAgent(Agent):
     """The repaired agent: it has a baseline and Adam, and leaves the decoder to the sparse model."""
 
     _adam: Adam | None = None
@@ -76,12 +88,15 @@ class SteadyAgent(Agent):
         centre = data.observations.mean(axis=0)
         weights = self.head[:, :-1] @ self.decoder @ np.linalg.pinv(decoder)
         self.head = np.column_stack([weights, self._logits(centre)])
-        self.decoder, self._centre, self._adam = decoder, centre, None
+        self.decoder = decoder
+        self._centre = centre
+        self._adam = None
 
     def _advantages(self, returns: Array, batch: Transitions) -> Array:
         """Compare each return with the others from the same time step, or with all if there are none."""
         times = step_numbers(batch.episodes)
-        counts, sums = np.bincount(times)[times], np.bincount(times, returns)[times]
+        counts = np.bincount(times)[times]
+        sums = np.bincount(times, returns)[times]
         return returns - np.where(counts > 1, (sums - returns) / np.maximum(counts - 1, 1), returns.mean())
 
     def _descend(self, decoder_gradient: Array, head_gradient: Array) -> None:
@@ -104,11 +119,6 @@ def returns_to_go(rewards: Array, episodes: IntArray, discount: float) -> Array:
     return table[times, columns]
 
 
-def step_numbers(episodes: IntArray) -> IntArray:
-    """Return how many steps of its episode came before each row."""
-    rows = np.arange(len(episodes))
-    return rows - np.maximum.accumulate(rows * (np.diff(episodes, prepend=episodes[0]) != 0))
-
-
 def count_episodes(batch: Transitions) -> int:
+    """Return how many episodes have steps in `batch`."""
     return 1 + int(np.count_nonzero(np.diff(batch.episodes)))

@@ -11,27 +11,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sparse_baselines.basis_changes import basis_gradient, row_shears
 from sparse_baselines.curious.adam import Adam
 from sparse_envs.arrays import Array, BoolArray
 
-RESTART_WIDTH, HOP_WIDTH, FINAL_WIDTH = 0.5, 0.1, 0.01
+RESTART_WIDTH = 0.5
+NEIGHBOUR_WIDTH = 0.1
+FINAL_WIDTH = 0.01
 MAX_SHEARS = 512
 
 
 @dataclass(frozen=True)
-class Landscape:
-    """`L` for one observation model. Decoders come as a stack `(n_decoders, n_features, n_features)`."""
+class Objective:
+    """`L` for one observation model. Decoders come as a stack `(n_decoders, n_features, n_features)`.
+
+    Attributes:
+        state_weights: `W_o`, `(n_features, n_features)`.
+        action_weights: `W_a`, `(n_features, n_inputs)`, or a stack with one for each decoder.
+    """
 
     state_weights: Array
     action_weights: Array
 
     @property
     def weight(self) -> float:
-        """The determinant's. It grows with a row's length, or all rows would copy the sparsest one."""
+        """The determinant's weight. It grows with a row's length, or all rows would copy the sparsest."""
         return sum(self.action_weights.shape[-2:]) / 4
 
     def models(self, decoders: Array) -> Array:
-        """Return `M` for each decoder."""
+        """Return `M` for each decoder, as `(n_decoders, n_features, n_features + n_inputs)`."""
         state = decoders @ self.state_weights @ np.linalg.inv(decoders)
         return np.concatenate([state, decoders @ self.action_weights], axis=2)
 
@@ -40,20 +48,22 @@ class Landscape:
         return abs(self.models(decoder[None])[0]) > 4 * FINAL_WIDTH
 
     def losses(self, decoders: Array, width: float = FINAL_WIDTH) -> Array:
+        """Return the `(n_decoders,)` values of `L` at this `width`."""
         sparsity = np.log1p((self.models(decoders) * self._counted() / width) ** 2).sum(axis=(1, 2)) / 2
         return sparsity - self.weight * np.linalg.slogdet(decoders)[1]
 
     def gradients(self, decoders: Array, width: float = FINAL_WIDTH) -> tuple[Array, Array]:
         """Return the gradients of the two terms by `T`, at 0, for the move `D <- unit_rows(D + T D)`."""
-        n, models = decoders.shape[1], self.models(decoders)
+        n = decoders.shape[1]
+        models = self.models(decoders)
         slopes = models / (models * models + width**2) * self._counted()
-        sparsity = slopes @ models.mT - models[:, :, :n].mT @ slopes[:, :, :n]
+        sparsity = basis_gradient(models, slopes)
         overlaps = decoders @ decoders.mT
         sparsity -= sparsity.diagonal(axis1=1, axis2=2)[:, :, None] * overlaps
         return sparsity, self.weight * (overlaps - np.eye(n))
 
     def anneal(self, decoders: Array, first_width: float, n_steps: int) -> Array:
-        """Descend with Adam while the width and the learning rate fall."""
+        """Return the decoders after `n_steps` of Adam, as the rate and width fall from `first_width`."""
         adam = Adam(decoders.shape)
         for width in np.geomspace(first_width, FINAL_WIDTH, n_steps):
             sparsity, degeneracy = self.gradients(decoders, width)
@@ -68,50 +78,62 @@ class Landscape:
 
 
 def search(
-    landscape: Landscape, rng: np.random.Generator, *, n_restarts: int, n_steps: int, n_cycles: int
+    objective: Objective, rng: np.random.Generator, *, n_restarts: int, n_steps: int, n_cycles: int
 ) -> Array:
-    """Anneal random rotations, then reheat neighbours of the best one until that twice gains nothing."""
-    n = len(landscape.state_weights)
-    starts, width = _rotations(rng, n_restarts, n, n), RESTART_WIDTH
-    best, lowest, n_stalls = starts[0], np.inf, 0
+    """Anneal random rotations, then neighbours of the best one until that twice gains nothing.
+
+    Args:
+        n_restarts: the decoders that are annealed side by side.
+        n_steps: the length of each annealing.
+        n_cycles: the most annealings.
+
+    Returns:
+        The best decoder, `(n_features, n_features)`.
+    """
+    n = len(objective.state_weights)
+    starts = _rotations(rng, n_restarts, n, n)
+    width = RESTART_WIDTH
+    best = starts[0]
+    lowest = np.inf
+    n_stalls = 0
     for _ in range(n_cycles):
         # Annealing funnels most starts into one valley, so each weighs actions against states differently.
         balance = 2 ** rng.uniform(-1, 1, (n_restarts, 1, 1))
-        tilted = Landscape(landscape.state_weights, landscape.action_weights * balance)
-        decoders = tilted.anneal(starts, width, n_steps)
-        losses = landscape.losses(decoders)
+        reweighted = Objective(objective.state_weights, objective.action_weights * balance)
+        decoders = reweighted.anneal(starts, width, n_steps)
+        losses = objective.losses(decoders)
         n_stalls = 0 if losses.min() < lowest - 1 else n_stalls + 1
         if losses.min() < lowest:
-            best, lowest = decoders[losses.argmin()], losses.min()
+            best = decoders[losses.argmin()]
+            lowest = losses.min()
         if n_stalls == 2:
             break
-        sheared = _best_shears(landscape, best, n_restarts // 2, rng)
-        shaken = [_shake(best, rng) for _ in range(n_restarts - len(sheared))]
-        starts, width = np.array([*sheared, *shaken]), HOP_WIDTH
+        sheared = _best_shears(objective, best, n_restarts // 2, rng)
+        remixed = [_remixed(best, rng) for _ in range(n_restarts - len(sheared))]
+        starts = np.array([*sheared, *remixed])
+        width = NEIGHBOUR_WIDTH
     return best
 
 
 def unit_rows(decoders: Array) -> Array:
+    """Return `(..., n_rows, n)` decoders with each row scaled to unit length."""
+    # `np.linalg.norm` rounds differently, which would change the published runs.
     return decoders / np.sqrt(np.einsum("...ij,...ij->...i", decoders, decoders))[..., None]
 
 
-def _best_shears(landscape: Landscape, decoder: Array, count: int, rng: np.random.Generator) -> Array:
-    """Return the lowest of the moves `row_i -= c row_j` whose `c` cancels an entry of `M`."""
-    model, support = landscape.models(decoder[None])[0], landscape.support(decoder)
-    shared = support[:, None] & support & ~np.eye(len(decoder), dtype=bool)[:, :, None]
-    moves = np.argwhere(shared)
-    i, j, column = moves[rng.permutation(len(moves))[:MAX_SHEARS]].T
-    sheared = np.repeat(decoder[None], len(i), axis=0)
-    sheared[np.arange(len(i)), i] -= (model[i, column] / model[j, column])[:, None] * decoder[j]
-    sheared = unit_rows(sheared)
-    return sheared[landscape.losses(sheared).argsort()[:count]]
+def _best_shears(objective: Objective, decoder: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return the lowest of the moves `row_i += c row_j` whose `c` cancels an entry of `M`."""
+    shears = row_shears(objective.models(decoder[None])[0], objective.support(decoder))
+    sheared = unit_rows(shears[rng.permutation(len(shears))[:MAX_SHEARS]].applied_to(decoder))
+    return sheared[objective.losses(sheared).argsort()[:count]]
 
 
-def _shake(decoder: Array, rng: np.random.Generator) -> Array:
+def _remixed(decoder: Array, rng: np.random.Generator) -> Array:
     """Return a copy with 2 to 5 of its rows mixed at random."""
-    rows, shaken = rng.permutation(len(decoder))[: rng.integers(2, 6)], decoder.copy()
-    shaken[rows] = _rotations(rng, len(rows), len(rows)) @ decoder[rows]
-    return unit_rows(shaken)
+    rows = rng.permutation(len(decoder))[: rng.integers(2, 6)]
+    remixed = decoder.copy()
+    remixed[rows] = _rotations(rng, len(rows), len(rows)) @ decoder[rows]
+    return unit_rows(remixed)
 
 
 def _rotations(rng: np.random.Generator, *shape: int) -> Array:

@@ -7,10 +7,18 @@ from sparse_harness import Problem, Transitions
 
 
 class Buffer:
-    """A uniform sample of all the steps ever added, so that early, exploratory ones stay in it."""
+    """A uniform sample of all the steps ever added, so that early, exploratory ones stay in it.
+
+    Args:
+        size: the most steps that it holds.
+
+    Raises:
+        ValueError: if `size` is not a whole number above 0.
+    """
 
     def __init__(self, problem: Problem, size: int, rng: np.random.Generator) -> None:
-        n_obs, n_inputs = problem.n_obs, problem.n_inputs
+        n_obs = problem.n_obs
+        n_inputs = problem.n_inputs
         size = min(check_count("buffer_size", size, 1), problem.budget)
         self.n_seen = 0
         self._rows = np.empty((size, 2 * n_obs + n_inputs))
@@ -19,12 +27,12 @@ class Buffer:
 
     def add(self, batch: Transitions) -> None:
         """Reservoir sampling: once the buffer is full, step `k` replaces a row with chance `size / k`."""
-        size, numbers = len(self._rows), self.n_seen + np.arange(len(batch))
+        size = len(self._rows)
+        numbers = self.n_seen + np.arange(len(batch))
         places = np.where(numbers < size, numbers, self._rng.integers(numbers + 1))
         kept = places < size
-        self._rows[places[kept]] = np.hstack([batch.observations, batch.inputs, batch.next_observations])[
-            kept
-        ]
+        rows = np.hstack([batch.observations, batch.inputs, batch.next_observations])
+        self._rows[places[kept]] = rows[kept]
         self.n_seen += len(batch)
 
     def sample(self) -> Transitions:

@@ -9,7 +9,7 @@ _RIDGE = 1e-9
 
 
 def prediction_error(predictions: Array, next_observations: Array) -> Array:
-    """Return the paper's reward, `|o' - prediction| / |o'|`, and 0 where `o'` is 0.
+    """Return the paper's reward for each of `(n_steps, n_obs)` rows: `|o' - prediction| / |o'|`, or 0 at 0.
 
     >>> prediction_error(np.array([[3.0, 3.0]]), np.array([[3.0, 4.0]]))
     array([0.2])
@@ -33,8 +33,10 @@ class ExpectedError:
 
     def __call__(self, batch: Transitions) -> Array:
         """Return the reward of each step against all earlier batches, and remember this one."""
-        x, n = np.hstack([batch.observations, batch.inputs]), self._n_obs
-        before, self._gram = self._gram, self._gram + x.T @ x
+        x = np.hstack([batch.observations, batch.inputs])
+        n = self._n_obs
+        before = self._gram
+        self._gram = self._gram + x.T @ x
         scale = np.sqrt(np.where(self._gram.diagonal() > 0, self._gram.diagonal(), 1.0))
         inverse = np.linalg.inv(before / np.outer(scale, scale) + _RIDGE * np.eye(len(scale)))
         inputs = batch.inputs / scale[n:]

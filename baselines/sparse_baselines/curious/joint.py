@@ -18,12 +18,19 @@ JOINT_DESIGNS = ("joint-features", "joint-observations", "joint-inverse")
 
 
 class Joint:
-    """`D`, `M` and `R` are views of the one vector `parameters`, which the tensors share."""
+    """A joint `Design`. `D`, `M` and `R` are views of the one vector `parameters`, which the tensors share.
+
+    Args:
+        design: one of `JOINT_DESIGNS`.
+        decoder: `(n_features, n_obs)`, at which `D` starts.
+        rng: draws the starts of `M` and `R`.
+    """
 
     def __init__(
         self, design: str, decoder: Array, n_inputs: int, sparsity: Sparsity, rng: np.random.Generator
     ) -> None:
-        self.design, self.sparsity = design, sparsity
+        self.design = design
+        self.sparsity = sparsity
         n_features, n_obs = decoder.shape
         shapes = (n_features, n_obs), (n_features, n_features + n_inputs), (n_obs, n_features)
         ends = np.cumsum([rows * columns for rows, columns in shapes])
@@ -45,7 +52,8 @@ class Joint:
     @torch.enable_grad()
     def losses(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Return `L_f` and `L_d`. Errors are squared, summed over a vector, and averaged over the buffer."""
-        (decoder, model, reconstructor), (observations, inputs, next_observations) = self._tensors, self._rows
+        decoder, model, reconstructor = self._tensors
+        observations, inputs, next_observations = self._rows
         features = observations @ decoder.T
         predicted = torch.cat([features, inputs], dim=1) @ model.T
         if self.design == "joint-observations":
@@ -57,21 +65,26 @@ class Joint:
         return fit, (features @ reconstructor.T - observations).square().sum()
 
     def gradients(self) -> tuple[Array, Array]:
+        """Return the gradients of `L_f + S(M)` and of `L_d` by `parameters`."""
         fit, degeneracy = (self._gradient(loss) for loss in self.losses())
         if not self.sparsity.is_set:
             fit[self._model_entries] += self.sparsity.gradient(self._model).ravel()
         return fit, degeneracy
 
     def constrain(self) -> None:
+        """Project `M` onto the sparsity's set, if it is one."""
         self._model[:] = self.sparsity.project(self._model)
 
     def model(self) -> Array:
+        """Return a copy of `M`, `(n_features, n_features + n_inputs)`."""
         return self._model.copy()
 
     def reconstructor(self) -> Array:
+        """Return the `(n_obs, n_features)` map from features back to observations."""
         return np.linalg.pinv(self.decoder) if self.design == "joint-inverse" else self._reconstructor
 
     def degeneracy(self) -> float:
+        """Return `L_d`."""
         return self.losses()[1].item()
 
     def _gradient(self, loss: torch.Tensor) -> Array:

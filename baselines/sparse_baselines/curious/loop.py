@@ -23,7 +23,8 @@ class SparseModel(Protocol):
     def refit(self, data: Transitions, progress: float) -> dict[str, float]:
         """Train on `data`, with `progress` of the budget spent, and return the metrics to log."""
 
-    def dynamics(self) -> Dynamics: ...
+    def dynamics(self) -> Dynamics:
+        """Return the model of the decoder's features, as of the last refit."""
 
 
 def train(
@@ -36,8 +37,17 @@ def train(
     steps_per_update: int,
     updates_per_round: int,
 ) -> Model:
-    """Spend what is left of the budget. Each batch trains the policy once, so no rollout outlives a refit."""
-    n_steps, acting = problem.remaining, _has_discrete_actions(problem)
+    """Spend what is left of the budget, and return the decoder, its dynamics and the greedy policy.
+
+    Each batch trains the policy once, so the policy never learns from steps played before a refit.
+
+    Args:
+        reward: gives the agent's `(n_steps,)` rewards for a batch.
+        steps_per_update: the size of a batch.
+        updates_per_round: the most batches between two refits.
+    """
+    n_steps = problem.remaining
+    acting = _has_discrete_actions(problem)
     if not acting or not n_steps:
         buffer.add(problem.collect())
         data = buffer.sample()

@@ -14,7 +14,9 @@ from sparse_baselines.curious.two_stage import TwoStage
 from sparse_envs.arguments import check_choice, check_count, check_number
 from sparse_harness import Model, Problem
 
-MIN_UPDATES, EPISODES_PER_UPDATE, UPDATES_PER_ROUND = 25, 20, 10
+MIN_UPDATES = 25
+EPISODES_PER_UPDATE = 20
+UPDATES_PER_ROUND = 10
 
 
 def learn(
@@ -49,6 +51,10 @@ def learn(
         temperature: whether the loss tightens and relaxes sparsity.
         n_optimiser_steps: in all. By default one for every 4 steps of the budget, and at least 10,000.
         start_deviation: the decoder starts at the identity plus Gaussian noise of this size.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: beyond 128 features, or 1,024 observations and inputs together.
     """
     check_columns(problem)
     check_choice("design", design, ("two-stage", *JOINT_DESIGNS))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparse_baselines.curious.agent import SteadyAgent
+from sparse_baselines.curious.agent import RepairedAgent
 from sparse_baselines.curious.annealed_model import AnnealedModel
 from sparse_baselines.curious.buffer import Buffer
 from sparse_baselines.curious.curiosity import ExpectedError
@@ -11,7 +11,9 @@ from sparse_baselines.curious.loop import steps_per_update, train
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness import Model, Problem
 
-N_UPDATES, MAX_EPISODES_PER_UPDATE, UPDATES_PER_ROUND = 50, 200, 3
+N_UPDATES = 50
+MAX_EPISODES_PER_UPDATE = 200
+UPDATES_PER_ROUND = 3
 
 
 def learn_plus(
@@ -32,6 +34,11 @@ def learn_plus(
         reward_weight: the weight of the world's own reward. At 0 the agent is only curious.
         n_restarts: the decoders that are annealed side by side in the last round.
         discount: the agent's own, if it is below the problem's. A short view steadies REINFORCE.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: beyond 128 features or 1,024 observations and inputs, or if the observations never
+            change.
     """
     check_columns(problem)
     curiosity = check_number("curiosity", curiosity, 0, 1e6)
@@ -45,7 +52,7 @@ def learn_plus(
         n_restarts=check_count("n_restarts", n_restarts, 1, 1024),
         n_steps=check_count("n_annealing_steps", n_annealing_steps, 1, 1_000_000),
     )
-    agent = SteadyAgent(
+    agent = RepairedAgent(
         model.decoder,
         np.zeros((problem.n_actions, len(model.decoder) + 1)),
         learning_rate=check_number("policy_learning_rate", policy_learning_rate, 0, 10),

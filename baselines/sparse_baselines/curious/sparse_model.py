@@ -37,17 +37,23 @@ class Design(Protocol):
         """Project the parameters after a step."""
 
     def model(self) -> Array:
-        """Return `[M_s, M_a]`."""
+        """Return `[M_s, M_a]`, `(n_features, n_features + n_inputs)`."""
 
     def reconstructor(self) -> Array:
-        """Return the map from features back to observations."""
+        """Return the `(n_obs, n_features)` map from features back to observations."""
 
     def degeneracy(self) -> float:
         """Return `L_d`."""
 
 
 class DescentModel:
-    """Takes `n_steps` optimiser steps in all, in proportion to the budget spent."""
+    """Trains a `Design` by `n_steps` of Adam in all, in proportion to the budget spent.
+
+    Args:
+        n_optimisers: 1 for the sum of the losses, or 2 to give `L_d` an Adam of its own.
+        degeneracy_weight: the weight of `L_d`.
+        temperature: whether the loss tightens and relaxes sparsity.
+    """
 
     def __init__(
         self,
@@ -59,15 +65,20 @@ class DescentModel:
         degeneracy_weight: float,
         temperature: bool,
     ) -> None:
-        self.design, self.decoder = design, design.decoder
-        self._n_steps, self._n_taken = n_steps, 0
+        self.design = design
+        self.decoder = design.decoder
+        self._n_steps = n_steps
+        self._n_taken = 0
         self._optimisers = [Adam(design.parameters.shape) for _ in range(n_optimisers)]
-        self._learning_rate, self._degeneracy_weight = learning_rate, degeneracy_weight
+        self._learning_rate = learning_rate
+        self._degeneracy_weight = degeneracy_weight
         self._thermostat = Thermostat() if temperature else None
         self._predictor: Array | None = None
 
     def refit(self, data: Transitions, progress: float) -> dict[str, float]:
-        design, counts = self.design, []
+        """Train on `data` until `progress`, from 0 to 1, of the steps are taken. Return metrics to log."""
+        design = self.design
+        counts = []
         design.observe(data)
         last = max(self._n_taken + 1, round(progress * self._n_steps))
         for step in range(self._n_taken + 1, last + 1):
@@ -78,7 +89,8 @@ class DescentModel:
                 design.sparsity.strength = self._thermostat.adjust(
                     design.sparsity.strength, self._excess(data)
                 )
-        self._n_taken, self._predictor = last, self._in_observations(design.model())
+        self._n_taken = last
+        self._predictor = self._in_observations(design.model())
         predicted = self.dynamics().predict(data.observations @ self.decoder.T, data.inputs)
         return {
             "cos": cosine(fit[: self.decoder.size], degeneracy[: self.decoder.size]),
@@ -96,11 +108,15 @@ class DescentModel:
         return np.hstack([batch.observations, batch.inputs]) @ self._predictor.T
 
     def dynamics(self) -> Dynamics:
-        model, n = self.design.model(), len(self.decoder)
+        """Return the design's present model, without a bias."""
+        model = self.design.model()
+        n = len(self.decoder)
         return Dynamics(model[:, :n], model[:, n:], np.zeros(n))
 
     def _step(self) -> tuple[Array, Array]:
-        design, rate, weight = self.design, self._learning_rate, self._degeneracy_weight
+        design = self.design
+        rate = self._learning_rate
+        weight = self._degeneracy_weight
         fit, degeneracy = design.gradients()
         if len(self._optimisers) == 1:
             design.parameters -= self._optimisers[0].step(fit + weight * degeneracy, rate)
@@ -116,7 +132,8 @@ class DescentModel:
 
     def _excess(self, data: Transitions) -> float:
         """Return the counted entries' squared error beyond `W`'s, over that of predicting zero."""
-        model, targets = self.design.model(), data.next_observations
+        model = self.design.model()
+        targets = data.next_observations
         predictor = self._in_observations(model * (abs(model) >= THRESHOLD))
         errors = targets - np.hstack([data.observations, data.inputs]) @ predictor.T
         least = fit_observation_model(data.observations, data.inputs, targets).residuals

@@ -30,10 +30,11 @@ class Sparsity:
 
     @property
     def is_set(self) -> bool:
+        """Whether this form is a constraint, and not a penalty."""
         return self.form in ("count", "ball")
 
     def gradient(self, model: Array) -> Array:
-        """Return the gradient of a penalty."""
+        """Return the gradient of a penalty by `model`, in the same shape."""
         slopes = np.sign(model)
         if self.p != 1:
             slopes *= self.p * (abs(model) + SMOOTHING) ** (self.p - 1)
@@ -52,18 +53,24 @@ class Sparsity:
 class Thermostat:
     """Tightens sparsity while the loss is low, and relaxes it once a high loss has stopped falling."""
 
-    LOW_LOSS, PATIENCE, TIGHTEN, RELAX, MAX_STRENGTH = 1e-3, 3, 1.05, 1.5, 1000.0
+    LOW_LOSS = 1e-3
+    PATIENCE = 3
+    TIGHTEN = 1.05
+    RELAX = 1.5
+    MAX_STRENGTH = 1000.0
 
     def __init__(self) -> None:
-        self._lowest, self._n_stalls = np.inf, 0
+        self._lowest = np.inf
+        self._n_stalls = 0
 
     def adjust(self, strength: float, loss: float) -> float:
-        """Return the strength to use next."""
+        """Return the strength to use next, given the present one and the `loss` that it led to."""
         self._n_stalls = 0 if loss < 0.99 * self._lowest else self._n_stalls + 1
         self._lowest = min(self._lowest, loss)
         if loss > self.LOW_LOSS and self._n_stalls < self.PATIENCE:
             return strength
-        self._lowest, self._n_stalls = np.inf, 0
+        self._lowest = np.inf
+        self._n_stalls = 0
         strength *= self.TIGHTEN if loss <= self.LOW_LOSS else 1 / self.RELAX
         return min(max(strength, 1 / self.MAX_STRENGTH), self.MAX_STRENGTH)
 

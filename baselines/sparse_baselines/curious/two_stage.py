@@ -14,20 +14,31 @@ from sparse_harness import Transitions
 
 
 class TwoStage:
-    """`M` is not free here, so for a set `S` is the squared distance to it, and the nearest point is used."""
+    """The two-stage `Design`.
+
+    `M` is not free here, so for a set `S` is the squared distance to it, and the nearest point is used.
+
+    Args:
+        decoder: `(n_features, n_obs)`, which training changes in place.
+    """
 
     def __init__(self, decoder: Array, sparsity: Sparsity) -> None:
-        self.decoder, self.sparsity = decoder, sparsity
+        self.decoder = decoder
+        self.sparsity = sparsity
         self.parameters = decoder.reshape(-1)
         self._is_square = decoder.shape[0] == decoder.shape[1]
 
     def observe(self, data: Transitions) -> None:
+        """Fit `W` to `data` by least squares."""
         self._w_o, self._w_a, _ = fit_observation_model(
             data.observations, data.inputs, data.next_observations
         )
 
     def gradients(self) -> tuple[Array, Array]:
-        decoder, inverse, n = self.decoder, self.reconstructor(), len(self.decoder)
+        """Return the gradients of `S(M)` and of `|pinv(D)|_1` by `parameters`."""
+        decoder = self.decoder
+        inverse = self.reconstructor()
+        n = len(self.decoder)
         moved = decoder @ self._w_o
         model: Array = np.concatenate((moved @ inverse, decoder @ self._w_a), axis=1)
         sparsity = self.sparsity
@@ -40,9 +51,10 @@ class TwoStage:
         return fit.ravel(), self._through_inverse(np.sign(inverse), inverse).ravel()
 
     def constrain(self) -> None:
-        """The decoder is free."""
+        """Do nothing, since the decoder is unconstrained."""
 
     def model(self) -> Array:
+        """Return `M`, `(n_features, n_features + n_inputs)`, projected if the sparsity is a set."""
         model = self.decoder @ np.hstack([self._w_o @ self.reconstructor(), self._w_a])
         return self.sparsity.project(model)
 
@@ -52,6 +64,7 @@ class TwoStage:
         return np.linalg.inv(decoder) if self._is_square else decoder.T @ np.linalg.inv(decoder @ decoder.T)
 
     def degeneracy(self) -> float:
+        """Return `|pinv(D)|_1`."""
         return abs(self.reconstructor()).sum()
 
     def _through_inverse(self, slopes: Array, inverse: Array) -> Array:

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparse_baselines.linearity import looks_linear
 from sparse_baselines.pruning import pruned_model
-from sparse_baselines.whitening import Steps, Whitening, spherical, whiten
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import Whitening, whiten, whiten_moments
 from sparse_envs.arguments import check_choice
 from sparse_envs.arrays import Array
 from sparse_harness import Model, Problem, Transitions
 
 N_HIDDEN = 64
-_N_PROBES = 128
-# The linear model is refused if the probes explain this much more of its residuals than chance would.
-_EXPLAINED = 0.1
 
 
 class Mlp(nn.Module):
@@ -25,16 +23,18 @@ class Mlp(nn.Module):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.skip = nn.Parameter(torch.eye(size))
-        self.first, self.second = nn.Linear(size, N_HIDDEN), nn.Linear(N_HIDDEN, N_HIDDEN)
+        self.first = nn.Linear(size, N_HIDDEN)
+        self.second = nn.Linear(N_HIDDEN, N_HIDDEN)
         self.last = nn.Parameter(torch.zeros(N_HIDDEN, size))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Map `(n_rows, size)` to `(n_rows, size)`."""
         return self.with_hidden(x)[0]
 
     def with_hidden(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the output, and the last hidden layer."""
-        hidden = nn.functional.leaky_relu(self.first(x), 0.2, inplace=True)
-        hidden = nn.functional.leaky_relu(self.second(hidden), 0.2, inplace=True)
+        """Return the output for `(n_rows, size)` rows, and the `(n_rows, 64)` last hidden layer."""
+        hidden = nn.functional.leaky_relu(self.first(x), 0.2)
+        hidden = nn.functional.leaky_relu(self.second(hidden), 0.2)
         return torch.addmm(x @ self.skip, hidden, self.last), hidden
 
 
@@ -43,7 +43,10 @@ class Trunk:
     """All of a decoder but its last, linear layer.
 
     Attributes:
-        steps: the data in the trunk's features, which are white.
+        data: the transitions as they were observed.
+        steps: the same in the trunk's features, which are white.
+        first: whitens the observations.
+        network: follows `first`, unless the decoder is linear.
         last: whitens the output of `network`, if there is one.
     """
 
@@ -54,40 +57,39 @@ class Trunk:
     last: Whitening | None = None
 
     def model(self, head: Array) -> Model:
-        """Return the decoder that ends in the matrix `head`. An MLP has no origin, so it gets no dynamics."""
-        first, network, last = self.first, self.network, self.last
+        """Return the model whose decoder ends in `head`, `(n_features, n_features)`.
+
+        A linear decoder gets pruned dynamics. An MLP has no origin, so it gets none.
+        """
+        first = self.first
+        network = self.network
+        last = self.last
         if network is None or last is None:
             return pruned_model(head @ first.matrix, self.data)
         return Model(lambda observations: last(_apply(network, first(observations))) @ head.T)
 
 
 def learn_trunk(problem: Problem, encoder: str, train: Callable[[Steps], nn.Module]) -> Trunk:
-    """Collect the data and whiten it. If the setting `encoder` calls for an MLP, `train` returns that."""
+    """Collect the data, and return the map that takes it to white features.
+
+    Args:
+        encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
+        train: returns an MLP trained on whitened steps, if one is called for.
+
+    Raises:
+        ValueError: if a setting is out of range.
+        Unsupported: if the observations never change, or span over 256 dimensions.
+    """
     check_choice("encoder", encoder, ("auto", "linear", "mlp"))
     data = problem.collect()
     first, steps = whiten(data, problem.n_latents)
     if encoder == "linear" or (encoder == "auto" and looks_linear(steps, problem.seed)):
         return Trunk(data, steps, first)
     network = train(steps).double()
-    before, after = _apply(network, steps.before), _apply(network, steps.after)
-    seen = np.vstack([before, after])
-    last = Whitening(spherical(seen - seen.mean(axis=0))[0], seen.mean(axis=0))
-    return Trunk(data, Steps(last(before), steps.inputs, last(after)), first, network, last)
-
-
-def looks_linear(steps: Steps, seed: int) -> bool:
-    """Whether random ReLUs of the state and the input fail to predict the linear model's residuals."""
-    residuals, rng = steps.fit().residuals, np.random.default_rng(seed)
-    if np.mean(residuals**2) < 1e-6:
-        return True
-    spread = np.sqrt(steps.inputs.var(axis=0).sum()) or 1.0
-    x = np.hstack([steps.before / np.sqrt(steps.before.shape[1]), steps.inputs / spread])
-    x -= x.mean(axis=0)
-    probes = np.maximum(x @ rng.standard_normal((x.shape[1], _N_PROBES)) + rng.standard_normal(_N_PROBES), 0)
-    probes = np.hstack([x, probes - probes.mean(axis=0)])
-    cross = probes.T @ residuals
-    explained = np.sum(cross * np.linalg.lstsq(probes.T @ probes, cross, rcond=1e-10)[0])
-    return bool(explained / np.sum(residuals**2) < _EXPLAINED + 2 * _N_PROBES / len(x))
+    steps = steps.mapped(lambda x: _apply(network, x))
+    seen = steps.all_features()
+    last = Whitening(whiten_moments(seen - seen.mean(axis=0))[0], seen.mean(axis=0))
+    return Trunk(data, steps.mapped(last), first, network, last)
 
 
 def _apply(network: nn.Module, x: Array) -> Array:

@@ -3,16 +3,18 @@
 import torch
 from torch import Tensor
 
-_MOMENTUM, _MEMORY = 0.9, 0.98
+_MOMENTUM = 0.9
+_MEMORY = 0.98
 _STEPS_PER_BASIS = 20
 
 
 class Soap:
-    """The optimiser of one matrix."""
+    """The optimiser of one matrix, `weights`, which each step changes in place."""
 
     def __init__(self, weights: Tensor) -> None:
         self._weights = weights
-        self._mean, self._power = torch.zeros_like(weights), torch.zeros_like(weights)
+        self._mean = torch.zeros_like(weights)
+        self._power = torch.zeros_like(weights)
         self._moments = [torch.zeros(size, size) for size in weights.shape]
         self._bases = [torch.eye(size) for size in weights.shape]
         self._n_steps = 0
@@ -20,7 +22,8 @@ class Soap:
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
         """Move the matrix against its gradient, and clear that."""
-        gradient, self._weights.grad = self._weights.grad, None
+        gradient = self._weights.grad
+        self._weights.grad = None
         assert gradient is not None
         self._moments[0].addmm_(gradient, gradient.T, beta=_MEMORY)
         self._moments[1].addmm_(gradient.T, gradient, beta=_MEMORY)

@@ -35,7 +35,8 @@ def descend(
     adam = torch.optim.Adam([other for other in parameters if other.ndim != 2], betas=(0.9, 0.98), fused=True)
     for step in range(n_steps):
         progress = (step + 0.5) / n_steps
-        adam.param_groups[0]["lr"] = rate = learning_rate * min(1.0, 20 * progress, 1.5 * (1 - progress))
+        rate = learning_rate * min(1.0, 20 * progress, 1.5 * (1 - progress))
+        adam.param_groups[0]["lr"] = rate
         adam.zero_grad()
         loss(progress).backward()
         adam.step()

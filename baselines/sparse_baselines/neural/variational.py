@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from sparse_baselines.neural.encoders import N_HIDDEN, Mlp
 from sparse_baselines.neural.training import descend, tensors
-from sparse_baselines.whitening import Steps
+from sparse_baselines.steps import Steps
 
 BATCH_SIZE = 256
 LEARNING_RATE = 0.03
@@ -20,11 +20,13 @@ def train_autoencoder(steps: Steps, prior: nn.Module, n_steps: int) -> Mlp:
 
     Args:
         prior: `prior(before, inputs, after)` is the mean negative log-density of the latents `after`.
+        n_steps: the number of batches to train on.
     """
-    before, inputs, after = tensors(*steps)
+    before, inputs, after = tensors(steps.before, steps.inputs, steps.after)
     size = before.shape[1]
     pairs = torch.stack([before, after])
-    encoder, generator = Mlp(size), Mlp(size)
+    encoder = Mlp(size)
+    generator = Mlp(size)
     log_spread = nn.Linear(N_HIDDEN, size)
     nn.init.zeros_(log_spread.weight)
     nn.init.constant_(log_spread.bias, _FIRST_LOG_DEVIATION)

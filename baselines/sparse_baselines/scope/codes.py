@@ -13,7 +13,11 @@ ROWS_PER_BLOCK = 256
 
 @dataclass(frozen=True)
 class Penalty:
-    """`weight * |code|_1 ** power` on each row, which may also be held at or above zero."""
+    """`weight * |code|_1 ** power` on each row, which may also be held at or above zero.
+
+    Raises:
+        ValueError: if `power` is not 1 or 2.
+    """
 
     weight: float = 0.1
     power: int = 1
@@ -24,6 +28,7 @@ class Penalty:
             raise ValueError(f"power={self.power!r} is not a power of SCoPE's penalty. Use 1 or 2.")
 
     def total(self, codes: Floats) -> float:
+        """Return the sum of the penalty over `(n_rows, n_atoms)` codes."""
         return self.weight * float((np.abs(codes).sum(axis=1, dtype=np.float64) ** self.power).sum())
 
     def shrink(self, points: Floats, step: float) -> Floats:
@@ -55,10 +60,17 @@ def proximal_descent(
     *,
     accelerate: bool = True,
 ) -> Floats:
-    """Run FISTA, or ISTA. `descend(z)` returns `z - step * gradient(z)` as a new array."""
-    codes, ahead = start.copy(), start
+    """Return the `(n_rows, n_atoms)` codes after `n_steps` of FISTA from `start`.
+
+    Args:
+        descend: returns `z - step * gradient(z)` as a new array.
+        accelerate: without it, the steps are ISTA's.
+    """
+    codes = start.copy()
+    ahead = start
     for index in range(n_steps):
-        previous, codes = codes, penalty.shrink(descend(ahead), step)
+        previous = codes
+        codes = penalty.shrink(descend(ahead), step)
         ahead = np.subtract(codes, previous, out=previous)
         ahead *= index / (index + 3) if accelerate else 0.0
         ahead += codes
@@ -78,6 +90,13 @@ def sparse_codes(
     """Minimise `|code @ atoms - input|^2 + penalty(code)` for each row of `inputs`.
 
     The number of steps is fixed, so that a row's code does not depend on the rows beside it.
+
+    Args:
+        inputs: `(n_rows, d)`.
+        atoms: `(n_atoms, d)`.
+        start: `(n_rows, n_atoms)`, the shape of the result. By default, zeros.
+        lipschitz: a bound on the loss's curvature. By default, the exact one.
+        accelerate: take FISTA's steps, and not ISTA's.
     """
     codes = np.zeros((len(inputs), len(atoms)), inputs.dtype) if start is None else start.copy()
     if not atoms.any():
@@ -101,5 +120,6 @@ def sparse_codes(
 
 
 def squared_spectral_norm(matrix: Floats) -> float:
+    """Return the square of a matrix's largest singular value, or 0 if it is empty."""
     gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
     return float(np.linalg.eigvalsh(gram).max(initial=0.0))

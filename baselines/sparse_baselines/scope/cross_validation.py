@@ -23,6 +23,9 @@ def held_out_error(reading: Reading, data: Returns, settings: Settings, beta: fl
 
     Held-out states are coded as new states are, without their returns. The value weights are refitted on
     such codes too, as they will be in use.
+
+    Raises:
+        Unsupported: if `data` has fewer than five episodes.
     """
     n_episodes = data.episodes[-1] + 1
     if n_episodes < N_FOLDS:

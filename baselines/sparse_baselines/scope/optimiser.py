@@ -33,4 +33,5 @@ def descent(objective: Objective, factors: Factors) -> Iterator[tuple[Factors, f
                 break
         else:
             return
-        factors, value = candidate, candidate_value
+        factors = candidate
+        value = candidate_value

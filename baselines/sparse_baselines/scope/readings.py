@@ -24,14 +24,18 @@ class Fit(NamedTuple):
     values: list[float]
 
 
+# A reading of the paper takes the data, the settings, the weight `beta` and a seed. One that codes by lasso
+# raises a ValueError under `reconstruct=False`.
 Reading = Callable[[Returns, Settings, float, int], Fit]
 
 
 def on_raw_states(data: Returns, settings: Settings, beta: float, seed: int) -> Fit:
+    """Fit to the states in their unit box, and code a new state by lasso. See `Reading`."""
     return _with_lasso(UnitBox.around(data.states), data, settings, beta, seed)
 
 
 def on_radial_basis(data: Returns, settings: Settings, beta: float, seed: int) -> Fit:
+    """Fit to radial basis features of unit length, and code a new state by lasso. See `Reading`."""
     basis = RadialBasis.covering(data.states, settings.n_centres, settings.width)
 
     def unit_features(states: Floats) -> Floats:
@@ -42,6 +46,7 @@ def on_radial_basis(data: Returns, settings: Settings, beta: float, seed: int) -
 
 
 def with_encoder(data: Returns, settings: Settings, beta: float, seed: int) -> Fit:
+    """Fit to the states in their unit box, and code a new state by a ridge regression. See `Reading`."""
     basis = RadialBasis.covering(data.states, settings.n_centres, settings.width)
     factors, values = _minimise(basis.box(data.states), data, settings, beta, seed)
     coefficients = basis.regress(data.states, factors.codes, ENCODER_RIDGE)
@@ -49,6 +54,7 @@ def with_encoder(data: Returns, settings: Settings, beta: float, seed: int) -> F
 
 
 def build_objective(inputs: Floats, data: Returns, settings: Settings, beta: float) -> Objective:
+    """Return the objective that `settings` and `beta` ask for, on the `(n_steps, d)` inputs of `data`."""
     targets = {"return": data.returns, "bellman": data.rewards, "none": np.zeros(len(inputs))}[settings.loss]
     return Objective(
         inputs if settings.reconstruct else inputs[:, :0],
@@ -65,7 +71,9 @@ def _with_lasso(
     if not settings.reconstruct:
         raise ValueError("reconstruct=False leaves no dictionary to code new states with. Use scope-encoder.")
     factors, values = _minimise(to_inputs(data.states), data, settings, beta, seed)
-    dictionary, penalty, n_steps = factors.dictionary, settings.penalty, settings.n_lasso_steps
+    dictionary = factors.dictionary
+    penalty = settings.penalty
+    n_steps = settings.n_lasso_steps
     return Fit(lambda states: sparse_codes(to_inputs(states), dictionary, penalty, n_steps), factors, values)
 
 

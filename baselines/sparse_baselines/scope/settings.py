@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparse_baselines.scope.codes import Penalty
-from sparse_baselines.setting_checks import check_count, check_flag, check_positive
+from sparse_baselines.setting_checks import check_flag, check_positive
+from sparse_envs.arguments import check_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,9 @@ class Settings:
         n_rounds: rounds of alternating minimisation, at most.
         n_lasso_steps: accelerated proximal steps that code a new state, in the readings without an encoder.
         n_centres, width: of the radial basis features.
+
+    Raises:
+        ValueError: if a setting is out of range, or they leave nothing to fit.
     """
 
     loss: Literal["return", "bellman", "none"] = "return"
@@ -52,4 +56,5 @@ class Settings:
 
     @property
     def penalty(self) -> Penalty:
+        """The penalty on the codes."""
         return Penalty(self.beta_codes, self.power, self.non_negative)
