@@ -43,26 +43,28 @@ MIX = np.random.default_rng(1).standard_normal((4, 4))
         "passive-graph-10",
         "linear-20",
         "locked-8",
-        "nonlinear-5",
-        "bandit-dense-10",
+        pytest.param("nonlinear-5", marks=pytest.mark.slow),
+        pytest.param("bandit-dense-10", marks=pytest.mark.slow),
         "linear-dense-10",
-        "nonlinear-linear-10",
+        pytest.param("nonlinear-linear-10", marks=pytest.mark.slow),
     ],
 )
 def test_solves_a_world_of(task):
     assert run_here(learn, task, world=1).scores["reason"] is None
 
 
-@pytest.mark.parametrize("task", ["tic-tac-toe", "clobber"])
+@pytest.mark.parametrize("task", ["tic-tac-toe", pytest.param("clobber", marks=pytest.mark.slow)])
 def test_solves_the_game(task):
     pytest.importorskip("pyspiel")
     assert run_here(learn, task).scores["reason"] is None
 
 
+@pytest.mark.slow
 def test_solves_fewer_actions_than_latents():
     assert run_here(learn, "linear-few-actions-10", world=10).scores["reason"] is None
 
 
+@pytest.mark.slow
 def test_solves_200_counters():
     assert reason("VectorIncrement-v0", n_latents=200) is None
 
@@ -93,7 +95,9 @@ def test_an_offset_in_the_observations_changes_neither_the_graph_nor_the_predict
 
 
 def test_a_system_without_inputs_gets_a_bias():
-    rng, rates, states = np.random.default_rng(0), np.array([0.9, 0.5, -0.3]), np.zeros((4000, 3))
+    rng = np.random.default_rng(0)
+    rates = np.array([0.9, 0.5, -0.3])
+    states = np.zeros((4000, 3))
     for t in range(len(states) - 1):
         states[t + 1] = rates * states[t] + 1 + rng.standard_normal(3)
     seen = states @ MIX[:3, :3]

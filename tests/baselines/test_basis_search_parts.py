@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparse_baselines.basis_search.estimate import Steps, fit_system
+from sparse_baselines.basis_search.estimate import fit_system
 from sparse_baselines.basis_search.explore import LeastTried
 from sparse_baselines.basis_search.flow import Flow
 from sparse_baselines.basis_search.innovations import independent_basis
@@ -13,7 +13,8 @@ from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.rows import Effects, action_basis
 from sparse_baselines.basis_search.shears import walk
 from sparse_baselines.basis_search.system import System, unit_rows
-from sparse_baselines.basis_search.unwarp import misfit
+from sparse_baselines.basis_search.unwarp import residual_loss
+from sparse_baselines.steps import Steps
 
 
 def exact_ring():
@@ -45,7 +46,8 @@ def test_polishing_returns_to_the_sparse_basis():
 
 def test_the_walk_undoes_two_shears():
     sheared = np.eye(5)
-    sheared[0, 2], sheared[3, 1] = 0.8, -0.6
+    sheared[0, 2] = 0.8
+    sheared[3, 1] = -0.6
     assert exact_ring().cost(unit_rows(sheared)) > 20
     assert exact_ring().cost(walk(exact_ring(), unit_rows(sheared))) == pytest.approx(15, abs=0.01)
 
@@ -57,7 +59,8 @@ def test_collinear_features_cannot_hide_entries():
 
 
 def test_instruments_remove_the_bias_of_observation_noise():
-    rng, states = np.random.default_rng(0), np.zeros(20_000)
+    rng = np.random.default_rng(0)
+    states = np.zeros(20_000)
     for t in range(len(states) - 1):
         states[t + 1] = 0.8 * states[t] + 0.6 * rng.standard_normal()
     seen = (states + rng.standard_normal(len(states)))[:, None]  # Least squares would give 0.4.
@@ -81,19 +84,22 @@ def bent_flow(rng):
 
 def test_the_flows_volume_is_that_of_its_jacobian():
     rng = np.random.default_rng(0)
-    flow, point = bent_flow(rng), rng.standard_normal((1, 3))
+    flow = bent_flow(rng)
+    point = rng.standard_normal((1, 3))
     jacobian = (flow(point + 1e-6 * np.eye(3)) - flow(point - 1e-6 * np.eye(3))) / 2e-6
     assert flow.log_volume(flow.forward(point)) == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
 
 
 def test_the_flows_gradients_match_finite_differences():
     rng = np.random.default_rng(0)
-    flow, seen, inputs = bent_flow(rng), rng.standard_normal((60, 3)), rng.standard_normal((30, 2))
+    flow = bent_flow(rng)
+    seen = rng.standard_normal((60, 3))
+    inputs = rng.standard_normal((30, 2))
 
     def loss():
-        return misfit(flow(seen), inputs)[0] - flow.log_volume(flow.forward(seen))
+        return residual_loss(flow(seen), inputs)[0] - flow.log_volume(flow.forward(seen))
 
-    gradients = flow.gradients(flow.forward(seen), misfit(flow(seen), inputs)[1])
+    gradients = flow.gradients(flow.forward(seen), residual_loss(flow(seen), inputs)[1])
     for weights, gradient in zip((flow.affine, flow.shapes), gradients, strict=True):
         for index in np.ndindex(weights.shape):
             before = loss()

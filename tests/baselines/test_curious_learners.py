@@ -23,7 +23,16 @@ def recording(n_latents=2):
     return Problem.from_transitions(problem.collect()), env
 
 
-@pytest.mark.parametrize("task", ["increment-5", "bandit-10", "passive-10", "locked-8", "tic-tac-toe"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "increment-5",
+        pytest.param("bandit-10", marks=pytest.mark.slow),
+        "passive-10",
+        "locked-8",
+        pytest.param("tic-tac-toe", marks=pytest.mark.slow),
+    ],
+)
 def test_plus_solves(task):
     scores = run_here(learn_plus, task).scores
     assert scores["solved"], scores["reason"]
@@ -118,7 +127,8 @@ def test_a_users_environment_gets_a_policy_unless_its_actions_are_a_box(learner,
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, 0), (1e6, 0), (1, 100)])
 def test_plus_unmixes_a_recording_without_inputs_in_any_units(scale, offset):
-    rng, states = np.random.default_rng(0), np.zeros((3000, 3))
+    rng = np.random.default_rng(0)
+    states = np.zeros((3000, 3))
     for time, noise in enumerate(rng.standard_normal((2999, 3))):
         states[time + 1] = [0.9, 0.3, -0.6] * states[time] + noise
     seen = scale * states @ rng.standard_normal((3, 3)) + offset
@@ -162,7 +172,7 @@ def test_too_many_observations_are_refused_at_once(learner):
 
 def test_plus_refuses_observations_that_never_change():
     still = Transitions(np.ones((20, 2)), np.ones((20, 1)), np.ones((20, 2)))
-    with pytest.raises(Unsupported, match="never changed"):
+    with pytest.raises(Unsupported, match="never change"):
         learn_plus(Problem.from_transitions(still))
 
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from sparse_baselines.curious.adam import Adam
-from sparse_baselines.curious.agent import Agent, SteadyAgent, returns_to_go
-from sparse_baselines.curious.annealing import Landscape, _best_shears, unit_rows
+from sparse_baselines.curious.agent import Agent, RepairedAgent, returns_to_go
+from sparse_baselines.curious.annealing import Objective, _best_shears, unit_rows
 from sparse_baselines.curious.buffer import Buffer
 from sparse_baselines.curious.curiosity import ExpectedError, prediction_error
 from sparse_baselines.curious.joint import JOINT_DESIGNS, Joint
@@ -32,8 +32,10 @@ def sparsity(**changes):
 
 
 def linear_steps(rng, n_obs=4, n_inputs=3):
-    w_o, w_a = rng.standard_normal((n_obs, n_obs)), rng.standard_normal((n_obs, n_inputs))
-    o, u = rng.standard_normal((60, n_obs)), np.eye(n_inputs)[np.arange(60) % n_inputs]
+    w_o = rng.standard_normal((n_obs, n_obs))
+    w_a = rng.standard_normal((n_obs, n_inputs))
+    o = rng.standard_normal((60, n_obs))
+    u = np.eye(n_inputs)[np.arange(60) % n_inputs]
     return Transitions(o, u, o @ w_o.T + u @ w_a.T), torch.tensor(w_o), torch.tensor(w_a)
 
 
@@ -43,7 +45,8 @@ def autograd(loss, *tensors):
 
 
 def test_adam_takes_the_steps_that_torch_does():
-    ours, adam = np.zeros(5), Adam((5,))
+    ours = np.zeros(5)
+    adam = Adam((5,))
     theirs = torch.zeros(5, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.Adam([theirs], lr=5e-3)
     for gradient in np.random.default_rng(0).standard_normal((50, 5)) * [1e-9, 1e-3, 1, 1e3, 0]:
@@ -56,7 +59,8 @@ def test_adam_takes_the_steps_that_torch_does():
 @pytest.mark.parametrize("penalty", PENALTIES)
 @given(seed=seeds, n_features=st.integers(2, 4))
 def test_two_stage_gradients_are_those_of_the_printed_loss(penalty, seed, n_features):
-    rng, (changes, loss) = np.random.default_rng(seed), PENALTIES[penalty]
+    rng = np.random.default_rng(seed)
+    changes, loss = PENALTIES[penalty]
     data, w_o, w_a = linear_steps(rng)
     design = TwoStage(rng.standard_normal((n_features, 4)), sparsity(**changes))
     design.observe(data)
@@ -88,20 +92,21 @@ def test_joint_gradients_are_those_of_the_printed_losses_on_the_whole_buffer(nam
 def test_the_repaired_objective_and_its_gradient_match_autograd(seed, width):
     rng = np.random.default_rng(seed)
     _, w_o, w_a = linear_steps(rng)
-    landscape, decoders = Landscape(w_o.numpy(), w_a.numpy()), unit_rows(rng.standard_normal((2, 4, 4)))
+    objective = Objective(w_o.numpy(), w_a.numpy())
+    decoders = unit_rows(rng.standard_normal((2, 4, 4)))
     move = torch.zeros(2, 4, 4, dtype=torch.float64, requires_grad=True)
     d = torch.nn.functional.normalize((torch.eye(4) + move) @ torch.tensor(decoders), dim=2)
     m = torch.cat([d @ w_o @ d.inverse() * (1 - torch.eye(4)), d @ w_a], dim=2)
     losses = torch.log1p((m / width) ** 2).sum(dim=(1, 2)) / 2 - 7 / 4 * d.det().abs().log()
-    np.testing.assert_allclose(landscape.losses(decoders, width), losses.detach())
-    gradient = sum(landscape.gradients(decoders, width))
+    np.testing.assert_allclose(objective.losses(decoders, width), losses.detach())
+    gradient = sum(objective.gradients(decoders, width))
     np.testing.assert_allclose(gradient.ravel(), autograd(losses.sum(), move), rtol=1e-5, atol=1e-5)
 
 
 def test_the_best_shear_undoes_a_row_that_holds_part_of_another():
     effects = np.array([[1.0, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 1]])
     sheared = unit_rows(np.array([[1.0, 0, 0.7], [0, 1, 0], [0, 0, 1]]))
-    best = _best_shears(Landscape(np.zeros((3, 3)), effects), sheared, 1, np.random.default_rng(0))
+    best = _best_shears(Objective(np.zeros((3, 3)), effects), sheared, 1, np.random.default_rng(0))
     np.testing.assert_allclose(best, [np.eye(3)], atol=1e-12)
 
 
@@ -139,7 +144,8 @@ def test_the_thermostat_tightens_at_a_low_loss_and_relaxes_only_when_a_high_one_
 @pytest.mark.parametrize("n_optimisers", [1, 2])
 def test_one_optimiser_follows_the_sum_of_the_gradients_and_two_follow_each(n_optimisers):
     rng = np.random.default_rng(0)
-    data, start = linear_steps(rng)[0], rng.standard_normal((4, 4))
+    data = linear_steps(rng)[0]
+    start = rng.standard_normal((4, 4))
     design = TwoStage(start.copy(), sparsity())
     design.observe(data)
     fit, degeneracy = design.gradients()
@@ -152,8 +158,10 @@ def test_one_optimiser_follows_the_sum_of_the_gradients_and_two_follow_each(n_op
 
 @pytest.mark.parametrize("p", [1.0, 0.8])
 def test_the_published_loss_has_a_valley_at_the_truth_and_one_that_unmixes_nothing(p):
-    rng, encoder = np.random.default_rng(0), np.array([[1.0, 0.7], [-0.5, 1.0]])
-    states, inputs = rng.standard_normal((20, 2)), np.eye(2)[np.arange(20) % 2]
+    rng = np.random.default_rng(0)
+    encoder = np.array([[1.0, 0.7], [-0.5, 1.0]])
+    states = rng.standard_normal((20, 2))
+    inputs = np.eye(2)[np.arange(20) % 2]
     data = Transitions(states @ encoder.T, inputs, (states + inputs) @ encoder.T)
     settings = {"learning_rate": 1e-3, "degeneracy_weight": 1, "temperature": False}
 
@@ -185,13 +193,15 @@ def test_returns_do_not_cross_episodes():
 def test_the_agent_samples_the_softmax_over_legal_actions():
     head = np.array([[np.log(3), 0], [0, 0], [0, 50]])
     agent = Agent(np.eye(1), head, learning_rate=0, discount=1, rng=np.random.default_rng(0))
-    seen, masks = np.ones((20_000, 1)), np.tile([True, True, False], (20_000, 1))
+    seen = np.ones((20_000, 1))
+    masks = np.tile([True, True, False], (20_000, 1))
     assert np.bincount(agent.act(seen, masks)) / 20_000 == pytest.approx([0.75, 0.25], abs=0.01)
     assert not agent.act_greedily(seen, masks).any()
 
 
 def test_reinforce_trains_the_policy_and_the_shared_decoder_by_a_hand_worked_step():
-    decoder, head = np.array([[1.0]]), np.array([[1.0, -2.0], [0.0, 0.0], [0.0, 0.0]])
+    decoder = np.array([[1.0]])
+    head = np.array([[1.0, -2.0], [0.0, 0.0], [0.0, 0.0]])
     masks = [[True, True, False]] * 2
     batch = Transitions([[2.0], [2.0]], np.eye(3)[:2], [[0.0], [0.0]], action_masks=masks, episodes=[0, 1])
     agent = Agent(decoder, head, learning_rate=0.1, discount=1, rng=np.random.default_rng(0))
@@ -203,8 +213,9 @@ def test_reinforce_trains_the_policy_and_the_shared_decoder_by_a_hand_worked_ste
 
 def test_the_repaired_agent_keeps_its_policy_when_the_decoder_jumps():
     rng = np.random.default_rng(0)
-    data, masks = linear_steps(rng)[0], np.ones((60, 3), dtype=bool)
-    agent = SteadyAgent(np.eye(4), rng.standard_normal((3, 5)), learning_rate=0.1, discount=1, rng=rng)
+    data = linear_steps(rng)[0]
+    masks = np.ones((60, 3), dtype=bool)
+    agent = RepairedAgent(np.eye(4), rng.standard_normal((3, 5)), learning_rate=0.1, discount=1, rng=rng)
     before = agent.act_greedily(data.observations, masks)
     agent.follow(rng.standard_normal((4, 4)), data)
     assert len(set(before)) > 1

@@ -6,7 +6,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from sparse_baselines import contrastive_dynamics, ivae, mechanism_sparsity  # noqa: E402
-from sparse_baselines.neural.encoders import looks_linear  # noqa: E402
+from sparse_baselines.linearity import looks_linear  # noqa: E402
 from sparse_baselines.neural.training import descend  # noqa: E402
 from sparse_baselines.whitening import whiten  # noqa: E402
 from sparse_harness import Problem, Transitions, score_features  # noqa: E402
@@ -28,7 +28,8 @@ def mix(states, bent):
 def simulate(step, n_actions, bent):
     """Return the latents of `s' = step(s, action, noise)` under uniform play, and their recording."""
     rng = np.random.default_rng(0)
-    actions, states = rng.integers(n_actions, size=N_STEPS), np.zeros((N_STEPS + 1, 3))
+    actions = rng.integers(n_actions, size=N_STEPS)
+    states = np.zeros((N_STEPS + 1, 3))
     for t, noise in enumerate(rng.standard_normal((N_STEPS, 3))):
         states[t + 1] = step(states[t], actions[t], noise)
     seen = mix(states, bent)
@@ -44,7 +45,7 @@ def learned(learn, states, data, **settings):
     return score_features(model.decode(data.observations), states)
 
 
-@pytest.mark.parametrize("bent", [False, True])
+@pytest.mark.parametrize("bent", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_mechanism_sparsity_identifies_sparse_mechanisms_with_independent_noise(bent):
     states, data = simulate(sparse_step, len(EFFECTS), bent)
     scores = learned(mechanism_sparsity.learn, states, data, independence=1.0, n_mlp_steps=600, n_rounds=1)
@@ -62,10 +63,11 @@ def test_mechanism_sparsity_solves_a_bandit_whose_noise_is_correlated():
     assert run_here(mechanism_sparsity.learn, "bandit-10", n_rounds=1).scores["solved"]
 
 
-@pytest.mark.parametrize("bent", [False, True])
+@pytest.mark.parametrize("bent", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_ivae_identifies_latents_whose_variances_the_input_modulates(bent):
     rng = np.random.default_rng(2)
-    means, deviations = rng.uniform(-1, 1, (20, 3)), rng.uniform(0.2, 1.7, (20, 3))
+    means = rng.uniform(-1, 1, (20, 3))
+    deviations = rng.uniform(0.2, 1.7, (20, 3))
     states, data = simulate(lambda _, action, noise: means[action] + deviations[action] * noise, 20, bent)
     settings = {"auxiliary": "input", "prior": "gaussian", "n_mlp_steps": 600}
     assert learned(ivae.learn, states, data, encoder="mlp" if bent else "linear", **settings).recovery > 0.95
@@ -89,6 +91,7 @@ def test_descend_solves_least_squares():
     rotation = torch.linalg.qr(torch.randn(8, 8, generator=generator))[0]
     x = torch.randn(200, 8, generator=generator) * torch.logspace(0, -1, 8) @ rotation
     truth = 0.3 * torch.randn(8, 3, generator=generator)
-    weights, bias = torch.zeros(8, 3, requires_grad=True), torch.zeros(3, requires_grad=True)
+    weights = torch.zeros(8, 3, requires_grad=True)
+    bias = torch.zeros(3, requires_grad=True)
     descend(lambda _: (x @ (weights - truth) + bias).square().mean(), [weights, bias], 400, 0.1)
     assert (weights - truth).abs().max() < 0.001

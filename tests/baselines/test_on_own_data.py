@@ -1,4 +1,4 @@
-"""Every shipped recovery learner returns a usable model on users' own problems, or says why it cannot."""
+"""Which shipped learners work on users' own problems, and why the others decline."""
 
 import inspect
 from importlib.metadata import distribution
@@ -6,15 +6,14 @@ from importlib.metadata import distribution
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy.sparse import issparse
 
 from sparse_harness import Problem, Transitions, Unsupported
 
-VALUE_LEARNERS = ("scope", "tile-coding", "fourier", "rbf-value")
-LEARNERS = [
-    entry
+LEARNERS = {
+    entry.name: entry
     for entry in distribution("sparse-envs").entry_points.select(group="sparse_envs.learners")
-    if not entry.name.startswith(VALUE_LEARNERS)
-]
+}
 BRIEF = {
     "effort": 0.02,
     "n_annealing_steps": 10,
@@ -28,7 +27,8 @@ BRIEF = {
 
 def recording():
     rng = np.random.default_rng(0)
-    inputs, states = rng.uniform(0, 100, (200, 2)), np.zeros((201, 2))
+    inputs = rng.uniform(0, 100, (200, 2))
+    states = np.zeros((201, 2))
     for step, heat in enumerate(inputs):
         states[step + 1] = [0.5, 0.8] * states[step] + heat + rng.laplace(size=2)
     seen = states @ rng.standard_normal((2, 3)) + 20
@@ -41,18 +41,39 @@ PROBLEMS = {
     "discrete-observations": lambda: Problem.from_env(gym.make("FrozenLake-v1"), 200),
     "recording": recording,
 }
+# The reason that a learner must give for declining a problem. On every other, it must return a model.
+# Pendulum and the recording have no episode that terminates, and FrozenLake's observations are 16 flags.
+DECLINED = {
+    **{
+        (name, kind): "No episode terminated"
+        for name in ("scope", "scope-encoder", "scope-literal", "rbf-value")
+        for kind in ("continuous-actions", "recording")
+    },
+    ("tile-coding", "discrete-observations"): "more than 500,000",
+    ("fourier", "discrete-observations"): "more than 4,096",
+}
+MUST_WORK = [(name, kind) for name in LEARNERS for kind in PROBLEMS if (name, kind) not in DECLINED]
 
 
-@pytest.mark.parametrize("kind", PROBLEMS)
-@pytest.mark.parametrize("entry", LEARNERS, ids=lambda entry: entry.name)
-def test_a_learner_returns_a_model_or_says_why_not(entry, kind):
-    learn, problem = entry.load(), PROBLEMS[kind]()
-    settings = {name: value for name, value in BRIEF.items() if name in inspect.signature(learn).parameters}
-    try:
-        model = learn(problem, **settings)
-    except Unsupported as refusal:
-        assert len(str(refusal).split()) > 3
-        return
-    n_rows, n_features = model.decode(PROBLEMS[kind]().collect(20).observations).shape
-    assert n_rows == 20
-    assert model.dynamics is None or model.action_matrix.shape == (n_features, problem.n_inputs)
+def learn_briefly(name, problem):
+    learn = LEARNERS[name].load()
+    known = inspect.signature(learn).parameters
+    return learn(problem, **{setting: value for setting, value in BRIEF.items() if setting in known})
+
+
+@pytest.mark.parametrize(("name", "kind"), MUST_WORK)
+def test_a_learner_returns_a_usable_model(name, kind):
+    problem = PROBLEMS[kind]()
+    model = learn_briefly(name, problem)
+    features = model.decode(PROBLEMS[kind]().collect(100).observations)
+    features = features.toarray() if issparse(features) else features
+    assert len(features) == 100
+    assert np.isfinite(features).all()
+    assert np.ptp(features, axis=0).any()
+    assert model.dynamics is None or model.action_matrix.shape == (features.shape[1], problem.n_inputs)
+
+
+@pytest.mark.parametrize(("name", "kind"), DECLINED)
+def test_a_learner_declines_and_says_why(name, kind):
+    with pytest.raises(Unsupported, match=DECLINED[name, kind]):
+        learn_briefly(name, PROBLEMS[kind]())

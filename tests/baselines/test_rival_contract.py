@@ -32,7 +32,8 @@ def learn(request):
 
 def recording(n_rows=300, n_latents=3, n_inputs=2, input_scale=1.0):
     rng = np.random.default_rng(0)
-    states, inputs = rng.standard_normal((n_rows, n_latents)), rng.uniform(-1, 1, (n_rows, n_inputs))
+    states = rng.standard_normal((n_rows, n_latents))
+    inputs = rng.uniform(-1, 1, (n_rows, n_inputs))
     after = 0.5 * states + inputs @ rng.standard_normal((n_inputs, n_latents))
     after += 0.3 * rng.laplace(size=states.shape)
     encoder = rng.standard_normal((n_latents, n_latents + 2))
@@ -66,7 +67,8 @@ def test_a_system_without_inputs_is_learned_by_all_but_the_dictionary(learn):
 @pytest.mark.parametrize(("name", "size"), [("CartPole-v1", 4), ("Pendulum-v1", 3)])
 def test_other_environments_are_learned_row_by_row(learn, name, size):
     problem = Problem.from_env(gym.make(name), 300, n_latents=size)
-    model, seen = learn(problem), problem.history.observations
+    model = learn(problem)
+    seen = problem.history.observations
     assert model.decode(seen).shape == (300, size)
     np.testing.assert_allclose(model.decode(seen[5:6]), model.decode(seen)[5:6], atol=1e-9)
 

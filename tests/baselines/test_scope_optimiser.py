@@ -70,7 +70,8 @@ def test_proximal_steps_reach_the_minimum_that_lbfgs_finds(bellman, power, non_n
 @pytest.mark.parametrize("non_negative", [False, True])
 def test_codes_equal_scikit_learns_lasso(non_negative):
     rng = np.random.default_rng(0)
-    atoms, inputs = rng.normal(size=(8, 12)), rng.normal(size=(300, 12))
+    atoms = rng.normal(size=(8, 12))
+    inputs = rng.normal(size=(300, 12))
     lasso = Lasso(alpha=2.0 / (2 * 12), fit_intercept=False, positive=non_negative, tol=1e-12)
     codes = sparse_codes(inputs, atoms, Penalty(2.0, 1, non_negative), 1_000)
     np.testing.assert_allclose(codes, lasso.fit(atoms.T, inputs.T).coef_, atol=1e-7)
