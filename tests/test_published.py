@@ -20,6 +20,13 @@ QUICK_BASELINES = [
     ("core", "eigenbasis", ["passive-10", "linear-20"]),
     ("value", "rbf-value", ["mountain-car", "puddle-world", "acrobot"]),
 ]
+# The first two also repeat closely anywhere. Training in single precision amplifies rounding, so for the
+# neural learner `differences` chooses: close tolerances if the machines round alike, and wide ones if not.
+SLOW_BASELINES = [
+    ("core", "basis-search", ["increment-5", "bandit-10", "linear-10", "passive-graph-10"], CLOSE),
+    ("value", "tile-coding", ["mountain-car", "puddle-world", "acrobot"], CLOSE),
+    ("core", "mechanism-sparsity", ["increment-5", "bandit-10"], None),
+]
 
 
 def test_every_entry_is_in_order_and_the_readme_is_current():
@@ -41,10 +48,14 @@ def test_the_folder_is_under_20_mb():
 
 
 @pytest.mark.parametrize(
-    ("suite", "learner", "tasks"), QUICK_BASELINES, ids=[row[1] for row in QUICK_BASELINES]
+    ("suite", "learner", "tasks", "tolerances"),
+    [
+        *(pytest.param(*row, CLOSE, id=row[1]) for row in QUICK_BASELINES),
+        *(pytest.param(*row, id=row[1], marks=pytest.mark.slow) for row in SLOW_BASELINES),
+    ],
 )
-def test_published_records_are_repeated_by_todays_code(suite, learner, tasks):
+def test_published_records_are_repeated_by_todays_code(suite, learner, tasks, tolerances):
     published = load_entry(LEADERBOARDS / suite / learner).result.records
     rerun = evaluate(learner, suite=suite, tasks=tasks, worlds=1)
     assert len(rerun) == len(tasks) and not any(record.failed for record in rerun)
-    assert list(differences(published, rerun, CLOSE)) == []
+    assert list(differences(published, rerun, tolerances)) == []

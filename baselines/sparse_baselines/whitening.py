@@ -1,7 +1,6 @@
 """Linear maps after which features are uncorrelated and have unit variance."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +14,8 @@ MAX_FEATURES = 256
 NEGLIGIBLE = 1e-12
 
 
-class Whitening(NamedTuple):
+@dataclass(frozen=True)
+class Whitening:
     """The map `x = matrix (o - mean)`, after which the data has zero mean and unit covariance.
 
     Attributes:

@@ -75,7 +75,7 @@ def test_solves_200_counters():
         {"observation_noise": 0.05},
         {"observation_noise": 0.02, "n_obs": 30, "hide": True},
         {"process_noise": 0},
-        {"n_actions": 10},
+        pytest.param({"n_actions": 10}, marks=pytest.mark.slow),
         {"condition_number": 10_000},
     ],
     ids=str,
