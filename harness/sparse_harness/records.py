@@ -69,6 +69,7 @@ class Record(_ScoredRun):
     entry_point: str
     settings: dict[str, JsonValue]
     source_hash: str
+    extra_sources: dict[str, str] = Field(default_factory=dict)
     key: str
     task_hash: str
     budget: Count
@@ -78,6 +79,7 @@ class Record(_ScoredRun):
 
     suite: str | None
     planned_tasks: list[str]
+    n_planned_tasks: Count | None = None
     planned_worlds: Count
     planned_repeats: Count
 
@@ -102,7 +104,8 @@ class Record(_ScoredRun):
     def line(self) -> bytes:
         """Return the record as a line of a results file, without other tracks' scores."""
         foreign = _SCORES.keys() - TRACKS[self.track].metrics.keys()
-        return self.model_dump_json(exclude=foreign).encode() + b"\n"
+        unused = {name for name in ("extra_sources", "n_planned_tasks") if not self[name]}
+        return self.model_dump_json(exclude=foreign | unused).encode() + b"\n"
 
     @model_validator(mode="after")
     def _check_scores(self) -> "Record":
@@ -147,6 +150,14 @@ def parse_records(lines: Iterable[bytes], origin: str, first_line: int = 1) -> I
             if any(item["loc"] == ("schema_version",) for item in error.errors()):
                 cause = f"this release reads schema_version {SCHEMA_VERSION}. Upgrade sparse-envs"
             raise UsageError(f"Line {number} of {origin} is not a record ({cause}).") from None
+
+
+def changed_source(record: Record, hashes: dict[str, str]) -> str | None:
+    """Return the name of a file in `record.extra_sources` that has another hash in `hashes`, if any has."""
+    for label, own_hash in record.extra_sources.items():
+        if hashes.get(label, own_hash) != own_hash:
+            return label.rpartition("#")[0]
+    return None
 
 
 def runs_folder(results: str | PathLike[str]) -> Path:

@@ -9,6 +9,7 @@ from sparse_harness.seeds import digest
 DEFAULT_TRACK = "recovery"
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 MAX_WORLDS = 100_000
+MAX_RUNS = 1_000_000
 MAX_BUDGET = 10_000_000
 
 

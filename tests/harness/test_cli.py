@@ -94,6 +94,16 @@ def test_a_name_cannot_lead_out_of_the_results_folder(call, folder):
         (["raw", "--set", "x=inf"], "finite JSON"),
         (["raw", "--set", "x=1"], "no setting of raw called 'x'"),
         slow(["scope", "--task", "acrobot", "--set", "atoms=9"], "no setting of scope called 'atoms'"),
+        (["raw", "--set", "x=" + "[" * 5000], "at most 100 deep"),
+        (["raw", "--set", "x=" + "[" * 101 + "]" * 101], "at most 100 deep"),
+        (["raw", "--out", "~no-such-user/r.jsonl"], "unknown user"),
+        (["raw", "--suite", "~no-such-user/s.toml"], "unknown user"),
+        (["~no-such-user/mine.py"], "unknown user"),
+        (["raw", "--out", "x" * 300], "too long"),
+        (["raw", "--out", "x" * 254], "too long"),
+        (["raw", "--suite", "x" * 300], "too long"),
+        (["x" * 300 + ".py"], "too long"),
+        (["raw", "--out", "mine.py/r.jsonl"], "Not a directory"),
         (["raw", "--name", "a\nb"], "one line"),
         (["raw", "--out", "."], "not a file"),
         (["raw", "--suite", "small.toml"], "n_obs=3 is below n_latents=5"),
@@ -138,3 +148,23 @@ def test_check_says_what_is_wrong(cli, body, code, message):
 def test_settings_are_read_as_people_type_them():
     typed = ["a=1", "b=1e-3", "c=.5", "d=False", "e=true", "f=l1", "g=[1, 2]", 'h="7"', "i=x=y"]
     assert list(parse_settings(typed).values()) == [1, 0.001, 0.5, False, True, "l1", [1, 2], "7", "x=y"]
+
+
+def test_the_deepest_setting_can_be_read_again(made_up, saved, folder):
+    settings = parse_settings(["x=" + "[" * 100 + "]" * 100])
+    assert load_records(saved(made_up("mine", True, settings=settings)))[0].settings == settings
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+def test_ctrl_c_while_the_libraries_load_gets_one_line():
+    code = (
+        "import runpy, signal, sys\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "def interrupt(event, arguments):\n"
+        "    if event == 'import' and arguments[0] == 'numpy':\n"
+        "        signal.raise_signal(signal.SIGINT)\n"
+        "sys.addaudithook(interrupt)\n"
+        "runpy.run_module('sparse_harness', run_name='__main__')"
+    )
+    done = subprocess.run([sys.executable, "-c", code, "list"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "Interrupted.\n")

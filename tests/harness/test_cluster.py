@@ -1,6 +1,10 @@
+import json
 import shutil
+import signal
+import subprocess
+import sys
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
@@ -67,3 +71,22 @@ def test_a_local_learner_reaches_a_machine_without_its_files(folder):
     shutil.rmtree("lab")
     with closing(Worker()) as worker:
         assert worker.run(job).fields["solved"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+@pytest.mark.parametrize("ending", ["SIGKILL", pytest.param("SIGTERM", marks=pytest.mark.slow)])
+def test_a_cluster_without_workers_and_then_without_a_scheduler_gets_a_line_each(folder, wait_until, ending):
+    start = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--scheduler-file", "scheduler.json"]
+    start += ["--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+        scheduler = stack.enter_context(subprocess.Popen(start, stderr=subprocess.DEVNULL))
+        stack.callback(scheduler.kill)
+        wait_until(lambda: Path("scheduler.json").exists() and "}" in Path("scheduler.json").read_text())
+        address = json.loads(Path("scheduler.json").read_text())["address"]
+        run = [sys.executable, "-m", "sparse_harness", "run", "raw", "--cluster", address]
+        command = stack.enter_context(subprocess.Popen(run, stderr=subprocess.PIPE, text=True))
+        stack.callback(command.kill)
+        assert command.stderr.readline().startswith("Warning: The Dask cluster has no worker.")
+        scheduler.send_signal(getattr(signal, ending))
+        [line] = command.communicate(timeout=120)[1].splitlines()
+    assert command.returncode == 2 and f"scheduler at {address} was lost" in line and "repeat" in line

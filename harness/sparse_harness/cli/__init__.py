@@ -23,7 +23,7 @@ for _command in (check, run, reports.report, reports.show, boards.submit, boards
 
 
 def main() -> None:
-    """Run the command in `sys.argv`, and exit. A `UsageError` becomes one line and the exit code 2."""
+    """Run the command in `sys.argv`, and exit. A user's or the system's error becomes one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace", line_buffering=True)
     try:
@@ -31,3 +31,10 @@ def main() -> None:
     except UsageError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # Such as a path that is too long, or a working directory that is gone.
+        place = "" if error.filename is None else f" ({error.filename!r:.80})"
+        print(f"Error: {error.strerror or error}{place}.", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -2,10 +2,13 @@
 
 import sys
 import time
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import typer
 
+from sparse_harness.cli.notices import plain_warnings
 from sparse_harness.cli.options import (
     LearnerArgument,
     SettingsOption,
@@ -14,11 +17,15 @@ from sparse_harness.cli.options import (
     parse_settings,
 )
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
-from sparse_harness.running.in_process import run_here
 from sparse_harness.running.learners.finding import ORACLE, find_learner
-from sparse_harness.running.learners.loading import load, own_traceback
-from sparse_harness.running.planning.plan import choose_tasks
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
+from sparse_harness.running.learners.snapshot import install_snapshot
+from sparse_harness.running.planning.tasks import check_tasks, choose_tasks, task_at_fault
+from sparse_harness.seeds import run_seeds
+from sparse_harness.tasks import Task
+from sparse_harness.tracks.registry import TRACKS, open_trial
+
+_KEY = "dev"
 
 
 def check(
@@ -35,27 +42,47 @@ def check(
     values = parse_settings(settings)
     if found.entry_point == ORACLE:
         raise UsageError("The oracle is part of the harness. See its scores with: sparse-envs run oracle.")
-    _, tasks, _ = choose_tasks(suite, task or (None if suite else ["increment-5"]))
-    function = load(found, values)
-    n_faults = 0
-    for name, chosen in tasks.items():
-        start = time.monotonic()
+    with plain_warnings():
+        tasks = choose_tasks(suite, task or (None if suite else ["increment-5"])).tasks
+        check_tasks(tasks, _KEY)
+    install_snapshot(found)
+    function = load(found, values, run_seeds(_KEY, next(iter(tasks)), 0).learner)
+    passed = [
+        _try(function, values, found.name, chosen, reseed=n > 0) for n, chosen in enumerate(tasks.values())
+    ]
+    raise typer.Exit(0 if all(passed) else 1)
+
+
+def _try(
+    function: Callable[..., Any], settings: dict[str, Any], name: str, task: Task, *, reseed: bool
+) -> bool:
+    """Do one run, print what came of it, and return whether the learner was without fault."""
+    start = time.monotonic()
+    with warnings.catch_warnings(action="ignore"):  # They were shown when the task was checked.
+        trial = open_trial(task, run_seeds(_KEY, task.name, 0))
+    if reseed:
+        seed_globals(trial.facts.seed)
+    try:
+        model = call(function, trial.problem(), settings, name)
         try:
-            scores = run_here(lambda problem: function(problem, **values), chosen).scores
-            verdict = _verdict(chosen.track, scores)
-            print(f"{name}: the model is well formed ({time.monotonic() - start:.1f} s). {verdict}")
-        except Unsupported as error:
-            print(f"{name}: the learner declines this task: {error}")
-        except UsageError:
-            raise
-        except InvalidModel as error:
-            n_faults += 1
-            print(f"{name}: the model cannot be scored. {error}")
-        except (Exception, SystemExit) as error:
-            n_faults += 1
-            print(own_traceback(error), end="", file=sys.stderr)
-            print(f"{name}: the learner raised {type(error).__name__}: {error}")
-    raise typer.Exit(1 if n_faults else 0)
+            scores = trial.judge(model).scores
+        except UsageError as error:
+            raise task_at_fault(task, error) from None
+    except Unsupported as error:
+        print(f"{task.name}: the learner declines this task: {error}")
+        return True
+    except UsageError:
+        raise
+    except InvalidModel as error:
+        print(f"{task.name}: the model cannot be scored. {error}")
+        return False
+    except (Exception, SystemExit) as error:
+        print(own_traceback(error), end="", file=sys.stderr)
+        print(f"{task.name}: the learner raised {type(error).__name__}: {error}")
+        return False
+    verdict = _verdict(task.track, scores)
+    print(f"{task.name}: the model is well formed ({time.monotonic() - start:.1f} s). {verdict}")
+    return True
 
 
 def _verdict(track: str, scores: dict[str, Any]) -> str:

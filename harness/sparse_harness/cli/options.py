@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from sparse_harness.errors import UsageError
+from sparse_harness.running.planning.arguments import TOO_DEEP, json_settings
 
 LearnerArgument = Annotated[
     str, typer.Argument(metavar="LEARNER", help="A listed name, module:function or path.py:function.")
@@ -23,7 +24,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     """Turn the values of `--set`, each `NAME=VALUE`, into keyword arguments.
 
     Raises:
-        UsageError: if a pair has another form, or a name comes twice.
+        UsageError: if a pair has another form, a name comes twice, or a value cannot go in a record.
     """
     settings: dict[str, Any] = {}
     for pair in pairs or ():
@@ -33,13 +34,15 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
         if name in settings:
             raise UsageError(f"--set gives {name} twice. Keep one.")
         settings[name] = _PYTHON_WORDS[text] if text in _PYTHON_WORDS else _value(text)
-    return settings
+    return json_settings(settings)
 
 
 def _value(text: str) -> Any:
     for parse in (json.loads, float):  # JSON has no .5, which people type.
         try:
             return parse(text)
+        except RecursionError:
+            raise UsageError(TOO_DEEP) from None
         except ValueError:
             pass
     return text

@@ -3,11 +3,13 @@
 import sys
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from sparse_harness.records import Record, run_file
+from sparse_harness.running.planning.job import STARVED
 from sparse_harness.tracks.registry import TRACKS
 
 MAX_LISTED_FAILURES = 10
@@ -74,6 +76,12 @@ def print_failures(failures: list[Record], n_runs: int, out: Path) -> None:
         lines.append(f"      first on {_place(record)}" + (f"; see {log}" if log.exists() else ""))
     if len(causes) > MAX_LISTED_FAILURES:
         lines.append(f"  and {len(causes) - MAX_LISTED_FAILURES} other causes, each in its record.")
+    if starved := [record for record in failures if STARVED in (record.error or "")]:
+        share = fmean(record.cpu_time_s / max(record.wall_time_s, record.time_limit_s) for record in starved)
+        lines.append(
+            f"{len(starved)} of them were starved: a busy machine gave them {share:.0%} of a core. They may "
+            "finish in time on an idle machine, or with fewer --jobs."
+        )
     lines.append("To try them again, add --rerun failed; after changing the learner, --rerun all.")
     print("\n".join(lines), file=sys.stderr)
 

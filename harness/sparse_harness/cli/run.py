@@ -1,5 +1,6 @@
 """`sparse-envs run`."""
 
+import logging
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from sparse_harness.cli.notices import plain_warnings
 from sparse_harness.cli.options import (
     LearnerArgument,
     SettingsOption,
@@ -15,6 +17,7 @@ from sparse_harness.cli.options import (
     parse_settings,
 )
 from sparse_harness.cli.progress import RunProgress, print_failures
+from sparse_harness.paths import user_path
 from sparse_harness.records import load_records, slug
 from sparse_harness.reporting.tables import print_report
 from sparse_harness.running.evaluate import run_plan
@@ -50,21 +53,29 @@ def run(
 
     Exits with 1 if any run failed.
     """
-    plan = make_plan(
-        learner,
-        suite=suite,
-        tasks=task,
-        worlds=worlds,
-        repeats=repeats,
-        name=name,
-        settings=parse_settings(settings),
-        key=key,
-        time_limit_s=time_limit,
-        memory_limit_mb=memory_limit,
-        shard=shard,
-    )
-    path = _default_out(plan) if out is None else out.expanduser()
+    with plain_warnings():
+        plan = make_plan(
+            learner,
+            suite=suite,
+            tasks=task,
+            worlds=worlds,
+            repeats=repeats,
+            name=name,
+            settings=parse_settings(settings),
+            key=key,
+            time_limit_s=time_limit,
+            memory_limit_mb=memory_limit,
+            shard=shard,
+        )
+        path = _default_out(plan) if out is None else user_path(out)
+        _run_with_progress(plan, path, jobs, rerun, cluster)
+    raise typer.Exit(_summarise(plan, path))
+
+
+def _run_with_progress(plan: Plan, path: Path, jobs: int, rerun: str | None, cluster: str | None) -> None:
     progress = RunProgress(plan.name)
+    if cluster is not None:
+        logging.disable(logging.ERROR)  # Dask logs tracebacks for faults that get a line of their own.
     try:
         run_plan(
             plan,
@@ -82,7 +93,6 @@ def run(
         raise typer.Exit(130) from None
     finally:
         progress.stop()
-    raise typer.Exit(_summarise(plan, path))
 
 
 def _default_out(plan: Plan) -> Path:

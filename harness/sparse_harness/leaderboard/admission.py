@@ -7,7 +7,7 @@ from collections import Counter
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record
 from sparse_harness.reporting.results import LearnerResult, gather
-from sparse_harness.running.planning.plan import MAX_NAME_LENGTH
+from sparse_harness.running.planning.arguments import MAX_NAME_LENGTH
 from sparse_harness.seeds import PUBLIC_KEY
 from sparse_harness.tasks import Suite, Task
 from sparse_harness.tracks.registry import TRACKS

@@ -11,9 +11,9 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record
+from sparse_harness.records import Record, changed_source
 from sparse_harness.reporting.intervals import Estimate, Resampled, resample, wilson
-from sparse_harness.tasks import MAX_WORLDS
+from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track
 
@@ -138,10 +138,11 @@ def gather(records: Iterable[Record]) -> list[LearnerResult]:
                 f"The task {record.task!r} has two definitions, in runs of {first.learner!r} and of "
                 f"{record.learner!r}. Report them apart, or give the changed task a new name."
             )
-    return [_learner_result(group) for group in groups.values()]
+    suites = long_suites(record for group in groups.values() for record in group)
+    return [_learner_result(group, suites) for group in groups.values()]
 
 
-def _learner_result(given: list[Record]) -> LearnerResult:
+def _learner_result(given: list[Record], suites: LongSuites) -> LearnerResult:
     first = given[0]
     for field in _IDENTITY:
         expected = first[field]
@@ -150,36 +151,27 @@ def _learner_result(given: list[Record]) -> LearnerResult:
                 f"The runs named {first.learner!r} differ in {field} ({expected!r:.60} and "
                 f"{other[field]!r:.60}). Keep them apart, or run each with its own --name."
             )
+    _refuse_mixed_sources(given)
     records = [record for _, record in sorted({record.run: record for record in given}.items())]
     by_task = defaultdict(list)
     for record in records:
         by_task[record.task].append(record)
     tasks = {
         name: TaskResult(name, TRACKS[first.track], by_task[name], n_repeats)
-        for name, n_repeats in _planned_repeats(given).items()
+        for name, n_repeats in planned_repeats(given, suites).items()
     }
     return LearnerResult(first.learner, TRACKS[first.track], records, tasks, len(given) - len(records))
 
 
-def _planned_repeats(records: list[Record]) -> dict[str, Array]:
-    """Return, for each task, the number of runs on each world that any of the commands asked for."""
-    plans = dict.fromkeys((tuple(r.planned_tasks), r.planned_worlds, r.planned_repeats) for r in records)
-    for r in records:
-        if r.task not in r.planned_tasks or r.world >= r.planned_worlds or r.repeat >= r.planned_repeats:
-            plans[(r.task,), r.world + 1, r.repeat + 1] = None
-    sizes = defaultdict(list)
-    for tasks, n_worlds, n_repeats in plans:
-        if max(n_worlds, n_repeats) > MAX_WORLDS:
+def _refuse_mixed_sources(records: list[Record]) -> None:
+    hashes: dict[str, str] = {}
+    for record in records:
+        if file := changed_source(record, hashes):
             raise UsageError(
-                f"The records of {records[0].learner!r} plan over {MAX_WORLDS:,} worlds or repeats."
+                f"The runs named {record.learner!r} used different versions of {file!r}. Keep them apart, "
+                "or run each with its own --name."
             )
-        for task in tasks if n_worlds and n_repeats else ():
-            sizes[task].append((n_worlds, n_repeats))
-    planned: dict[str, Array] = {task: np.zeros(max(pairs)[0]) for task, pairs in sizes.items()}
-    for task, pairs in sizes.items():
-        for n_worlds, n_repeats in pairs:
-            planned[task][:n_worlds] = planned[task][:n_worlds].clip(min=n_repeats)
-    return planned
+        hashes |= record.extra_sources
 
 
 def _reason(record: Record) -> str | None:

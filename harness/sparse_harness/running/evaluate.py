@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 from sparse_envs.arguments import check_choice, check_count
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, load_records
+from sparse_harness.paths import user_path
+from sparse_harness.records import Record, changed_source, load_records
 from sparse_harness.running.dispatch.cluster import run_on_cluster
 from sparse_harness.running.dispatch.local import run_locally
 from sparse_harness.running.planning.job import Job, Result
 from sparse_harness.running.planning.plan import Plan, make_plan
 from sparse_harness.running.store import open_store
-from sparse_harness.seeds import PUBLIC_KEY, run_seeds
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.seeds import PUBLIC_KEY
 
 MAX_JOBS = 1024
 
@@ -75,7 +75,7 @@ def evaluate(
         shard=shard,
     )
     new: list[Record] = []
-    path = None if out is None else Path(out).expanduser()
+    path = None if out is None else user_path(out)
     run_plan(plan, path, jobs=jobs, rerun=rerun, cluster=cluster, on_record=new.append)
     records = {record.run: record for record in (load_records(path) if path and path.exists() else new)}
     return [records[run] for run in plan.runs()]
@@ -108,18 +108,23 @@ def run_plan(
         check_choice("rerun", rerun, (None, "failed", "all"))
     except ValueError as error:
         raise UsageError(str(error)) from None
-    for task in plan.tasks.values():  # A task that cannot be built fails now, not hours in.
-        TRACKS[task.track].check_task(task, run_seeds(plan.key, task.name, 0))
     with nullcontext() if out is None else open_store(out, plan, rerun) as store:
         finished = set() if store is None else store.finished
+        hashes = {} if store is None else store.extra_sources
         pending = [run for run in plan.runs() if run not in finished]
         n_planned = sum(1 for _ in plan.runs())
         on_start(n_planned - len(pending), n_planned)
 
         def keep(job: Job, result: Result) -> None:
             record = plan.record(job, result)
+            if file := changed_source(record, hashes):
+                raise UsageError(
+                    f"{file!r} has changed since the earlier runs, which are kept. Undo the change, use "
+                    "another --out, or add --rerun all to start again."
+                )
+            hashes.update(record.extra_sources)
             if store is not None:
-                store.append(record, result)
+                store.append(record, result, plan.extra_sources(job, result))
             on_record(record)
 
         if pending and cluster is not None:

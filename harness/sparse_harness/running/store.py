@@ -3,17 +3,17 @@
 import errno
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, RunId, parse_records, run_file, runs_folder
+from sparse_harness.records import Record, RunId, changed_source, parse_records, run_file, runs_folder
+from sparse_harness.running.lock import locked
 from sparse_harness.running.planning.job import Result
 from sparse_harness.running.planning.plan import Plan
 from sparse_harness.running.planning.provenance import public_settings
+from sparse_harness.running.source_list import SourceList
 from sparse_harness.seeds import digest
 
 
@@ -22,25 +22,32 @@ class Store:
 
     Attributes:
         finished: the runs that it held when it was opened.
+        extra_sources: those of all these runs together.
     """
 
-    def __init__(self, path: Path, plan: Plan, rerun: str | None) -> None:
-        self._path = path
+    def __init__(self, path: Path, plan: Plan, rerun: str | None, check_lock: Callable[[], None]) -> None:
         self.finished: set[RunId] = set()
+        self.extra_sources: dict[str, str] = {}
+        self._path = path
+        self._check_lock = check_lock
+        self._sources = SourceList(path, plan.learner_folder)
         if path.exists():
             self._resume(plan, rerun)
 
-    def append(self, record: Record, result: Result) -> None:
+    def append(self, record: Record, result: Result, source_paths: Iterable[str]) -> None:
         """Keep a run. Its record goes last, so that a record always has its files.
 
         Args:
             record: becomes the file's last line.
             result: holds the run's output and arrays, which go into the folder beside the file.
+            source_paths: where the record's `extra_sources` lie, seen from the learner's folder.
 
         Raises:
-            UsageError: if the disk is full or cannot be written. The file then ends with a whole record.
+            UsageError: if the file cannot be written, or its lock is lost. It then ends with a whole record.
         """
+        self._check_lock()
         with _writing(self._path):
+            self._sources.add(source_paths)
             for suffix, content in ((".log", result.output), (".npz", result.arrays)):
                 file = run_file(self._path, record.run, suffix)
                 file.unlink(missing_ok=True)
@@ -67,6 +74,7 @@ class Store:
         replaced = set()
         last = b"\n"
         settings = public_settings(plan.settings)
+        hashes = self._sources.current_hashes()
         for record, line in self._lines():
             last = line
             if record is None:
@@ -75,7 +83,7 @@ class Store:
                 raise UsageError(
                     f"{self._path} holds runs of {record.learner!r}, not {plan.name!r}. Use another --out."
                 )
-            change = _change(record, plan, settings)
+            change = _change(record, plan, settings, hashes)
             if change is not None and rerun != "all":
                 raise UsageError(
                     f"{self._path} holds runs with {change}. Use another --out or --name, or --rerun all to "
@@ -85,6 +93,7 @@ class Store:
                 replaced.add(record.run)
                 continue
             self.finished.add(record.run)
+            self.extra_sources |= record.extra_sources
             if record.run in planned:
                 limits = record.time_limit_s, record.memory_limit_mb
                 same_limits.add(limits == plan.limited(record.task).limits)
@@ -120,7 +129,7 @@ class Store:
 
 @contextmanager
 def open_store(path: Path, plan: Plan, rerun: str | None) -> Iterator[Store]:
-    """Lock a results file and resume it. The system frees the lock however the command ends.
+    """Lock a results file and resume it.
 
     Args:
         path: the results file, which need not exist.
@@ -132,20 +141,12 @@ def open_store(path: Path, plan: Plan, rerun: str | None) -> Iterator[Store]:
     """
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a file. Give --out the name of a results file, such as runs.jsonl.")
-    lock = FileLock(runs_folder(path.resolve()) / "lock", thread_local=False)
-    try:
+    with _writing(path):
+        runs_folder(path).mkdir(parents=True, exist_ok=True)
+    with locked(path) as check_lock:
         with _writing(path):
-            runs_folder(path).mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                raise UsageError(
-                    f"Another command is writing {path}. Wait for it, or use another --out."
-                ) from None
-            store = Store(path, plan, rerun)
+            store = Store(path, plan, rerun, check_lock)
         yield store
-    finally:
-        lock.release()
 
 
 @contextmanager
@@ -158,11 +159,13 @@ def _writing(path: Path) -> Iterator[None]:
         raise UsageError(f"Cannot write {path}: {error.strerror}.{advice}") from None
 
 
-def _change(record: Record, plan: Plan, settings: object) -> str | None:
+def _change(record: Record, plan: Plan, settings: object, hashes: dict[str, str]) -> str | None:
     """Say how a record's identity differs from the plan's, if it does."""
     task = plan.tasks.get(record.task)
     if record.source_hash != plan.learner.source_hash:
         return "another version of the learner's source"
+    if file := changed_source(record, hashes):
+        return f"another version of {file!r}"
     if digest(record.settings) != digest(settings):
         return f"the settings {record.settings}"
     if record.key != plan.key:

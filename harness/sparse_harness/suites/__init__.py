@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sparse_harness.errors import MissingExtra, UsageError, unknown
+from sparse_harness.paths import user_path
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
 from sparse_harness.tracks.registry import TRACKS
@@ -60,7 +61,7 @@ def load_suite(source: str | PathLike[str]) -> Suite:
     """Return a shipped suite by its name, or a user's by the path of its TOML file."""
     if isinstance(source, str) and source in shipped_suites():
         return shipped_suites()[source]
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         if path.suffix or len(path.parts) > 1:
             raise UsageError(f"There is no suite file {path}.")

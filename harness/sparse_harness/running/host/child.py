@@ -6,23 +6,24 @@ This process is never told the task, the key, or any seed but the learner's own 
 import faulthandler
 import os
 import pickle
-import random
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from sparse_harness.contract.facts import Facts
-from sparse_harness.contract.model import Model, checked_model
+from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.recording import Recording
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.numeric import as_numpy
 from sparse_harness.running.host.link import Link
+from sparse_harness.running.learners.extra_sources import SourceWatch
 from sparse_harness.running.learners.finding import Learner
-from sparse_harness.running.learners.loading import describe, load, out_of_memory, own_traceback
-from sparse_harness.running.processes import system
+from sparse_harness.running.learners.loading import call, describe, load, out_of_memory, own_traceback
+from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 
 
@@ -35,12 +36,16 @@ def serve_run(wire: Wire) -> None:
     faulthandler.enable()
     pid = os.getpid()
     wire.send("ready", pid=pid)
-    request = pickle.loads(wire.receive().arrays[0])  # Pickles come only from the harness, never go to it.
+    pickled, *buffers = wire.receive().arrays
+    request = pickle.loads(pickled, buffers=buffers)  # Pickles come only from the harness, never go to it.
+    sources = SourceWatch(install_snapshot(request["learner"]))
     try:
-        model = _learn(wire, **request)
+        model = _learn(wire, sources, **request)
         _send_model(wire, model)
         while (message := wire.receive()).kind != "end":
-            _answer(wire, model, message)
+            with _reporting(sources, wire):
+                arrays, fields = _answer(model, message)
+            wire.send("answer", arrays, **fields)
     except ConnectionLost:
         raise
     except BaseException as error:
@@ -55,32 +60,30 @@ def serve_run(wire: Wire) -> None:
 
 
 def _learn(
-    wire: Wire, learner: Learner, settings: Any, facts: Facts, data: Any, folder: str, limit_mb: int
+    wire: Wire, sources: SourceWatch, learner: Learner, settings: Any, facts: Facts, data: Any, folder: str
 ) -> Model:
-    system.limit_memory(limit_mb)
     with suppress(OSError):  # A cluster's machines need not have it.
         os.chdir(folder)
-    sys.argv = [learner.file or learner.name]
-    # Forks of one process would otherwise all draw the same numbers, and fresh ones different ones each time.
-    random.seed(facts.seed)
-    np.random.seed(facts.seed)  # noqa: NPY002
-    seeded = _seed_torch(facts.seed)
-    function = load(learner, settings)
-    if not seeded:
-        _seed_torch(facts.seed)
+    with _reporting(sources, wire):
+        function = load(learner, settings, facts.seed)
     link = Link(wire, facts)
     problem = Problem(link.ledger, link.play_default) if data is None else Problem(Recording(facts, data))
+    with _reporting(sources, wire):
+        try:
+            return call(function, problem, settings, learner.name)
+        finally:
+            link.close()
+            _send_progress(wire, problem)
+
+
+@contextmanager
+def _reporting(sources: SourceWatch, wire: Wire) -> Iterator[None]:
+    """Afterwards, tell the worker which extra source files the learner has run, even if it raised."""
     try:
-        return checked_model(function(problem, **settings))
-    except TypeError as error:
-        # A learner that takes **settings finds a mistyped one only when it passes them on.
-        for name in settings:
-            if f"unexpected keyword argument {name!r}" in str(error):
-                raise UsageError(f"There is no setting of {learner.name} called {name!r}.") from None
-        raise
+        yield
     finally:
-        link.close()
-        _send_progress(wire, problem)
+        if hashes := sources.take():
+            wire.send("sources", hashes=hashes)
 
 
 def _send_progress(wire: Wire, problem: Problem) -> None:
@@ -95,25 +98,18 @@ def _send_model(wire: Wire, model: Model) -> None:
     wire.send("model", [matrix, *dynamics], has_policy=model.policy is not None)
 
 
-def _seed_torch(seed: int) -> bool:
-    torch = sys.modules.get("torch")
-    if torch is not None:
-        torch.manual_seed(seed)
-    return torch is not None
-
-
-def _answer(wire: Wire, model: Model, message: Message) -> None:
+def _answer(model: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
+    """Return the arrays and the fields that answer a request to act or to decode."""
     if message.kind == "act":
         assert model.policy is not None
         actions = np.asarray(as_numpy(model.policy(*message.arrays)))
         if actions.dtype.kind not in "iuf":
             raise InvalidModel(f"The policy returned {actions.dtype} values. Return an array of actions.")
-        wire.send("answer", [actions])
-    elif isinstance(features := model.decode(message.arrays[0]), np.ndarray):
-        wire.send("answer", [features])
-    else:
-        shape = list(map(int, features.shape))
-        wire.send("answer", [features.data, features.indices, features.indptr], shape=shape)
+        return [actions], {}
+    features = model.decode(message.arrays[0])
+    if isinstance(features, np.ndarray):
+        return [features], {}
+    return [features.data, features.indices, features.indptr], {"shape": list(map(int, features.shape))}
 
 
 def _send_failure(wire: Wire, error: BaseException) -> None:

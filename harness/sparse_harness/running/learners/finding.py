@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sparse_harness.errors import UsageError, unknown
+from sparse_harness.paths import user_path
 from sparse_harness.running.learners.pickling import pack
 from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
 
@@ -74,7 +75,7 @@ def find_learner(learner: str | Callable[..., Any]) -> Learner:
     if not place or not function:
         raise unknown("learner", learner, listed, "Your own is path.py:function or module:function.")
     if place.endswith(".py") or not all(part.isidentifier() for part in place.split(".")):
-        return _from_file(Path(place).expanduser(), function)
+        return _from_file(user_path(place), function)
     return _from_module(place, function, _name(place, function), _search_path(Path.cwd()))
 
 

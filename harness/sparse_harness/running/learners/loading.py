@@ -1,18 +1,19 @@
-"""Imports a learner in the process that will run it, and checks its settings against it."""
+"""Imports and calls a learner, in the same way for `run` and for `check`, and describes its errors."""
 
 import importlib
 import inspect
 import pickle
+import random
 import sys
-import time
 import traceback
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from importlib.util import spec_from_file_location
+from collections.abc import Callable
 from pathlib import Path
-from types import CodeType, ModuleType
 from typing import Any
 
+import numpy as np
+
+from sparse_harness.contract.model import Model, checked_model
+from sparse_harness.contract.problem import Problem
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.running.learners.finding import Learner
 
@@ -21,40 +22,49 @@ _EXTRAS = {"torch": "torch", "pyspiel": "games", "pettingzoo": "games", "distrib
 _HARNESS_FILES = (str(Path(__file__).parents[2]), "<frozen ", str(Path(importlib.__file__).parent))
 
 
-def load(learner: Learner, settings: dict[str, Any]) -> Callable[..., Any]:
-    """Return the learner's function, as its source stood when the command started.
-
-    This changes `sys.path` and `sys.meta_path` for the rest of the process.
+def load(learner: Learner, settings: dict[str, Any], seed: int) -> Callable[..., Any]:
+    """Import the learner as a script without arguments, and return its function.
 
     Args:
-        learner: from `find_learner`.
+        learner: from `find_learner`. `install_snapshot` must have been called with it.
         settings: are checked against the function's signature.
+        seed: for the global generators, from which its modules may draw as they load.
 
     Raises:
         UsageError: if importing it fails, or it cannot be called with these settings.
     """
-    sys.path[:] = dict.fromkeys([*learner.search_path, *sys.path])
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), _SnapshotFinder(learner))
-    importlib.invalidate_caches()
+    sys.argv = [learner.file or learner.name]
+    had_torch = "torch" in sys.modules
+    seed_globals(seed)
+    function = _import(learner)
+    if not had_torch and "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    _check_call(function, learner, settings)
+    return function
+
+
+def call(function: Callable[..., Any], problem: Problem, settings: dict[str, Any], name: str) -> Model:
+    """Return the model of `function(problem, **settings)`. The learner's own errors pass through.
+
+    Raises:
+        UsageError: if a setting is unknown to the learner `name`, or to a function that it passes it on to.
+        InvalidModel: if it returns no model.
+    """
     try:
-        found: Any = (
-            importlib.import_module(learner.module)
-            if learner.payload is None
-            else pickle.loads(learner.payload)
-        )
-    except (Exception, SystemExit) as error:
-        if out_of_memory(error):
-            raise
-        if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
-            raise missing_extra(learner.name, error.name) from None
-        raise UsageError(f"{learner.entry_point} cannot be loaded. {describe(error)}") from error
-    for name in learner.function.split(".") if learner.payload is None else ():
-        if not hasattr(found, name):
-            functions = [key for key, value in vars(found).items() if inspect.isfunction(value)]
-            raise unknown(f"function in {learner.entry_point.rpartition(':')[0]} called", name, functions)
-        found = getattr(found, name)
-    _check_call(found, learner, settings)
-    return found
+        return checked_model(function(problem, **settings))
+    except TypeError as error:
+        for setting in settings:
+            if f"unexpected keyword argument {setting!r}" in str(error):
+                raise UsageError(f"There is no setting of {name} called {setting!r}.") from None
+        raise
+
+
+def seed_globals(seed: int) -> None:
+    """Seed the global generators of Python, NumPy and, if it is loaded, torch, so that a run repeats."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
 
 
 def missing_extra(user: str, module: str) -> UsageError:
@@ -86,6 +96,27 @@ def own_traceback(error: BaseException) -> str:
     return "".join(summary.format())
 
 
+def _import(learner: Learner) -> Any:
+    try:
+        found: Any = (
+            importlib.import_module(learner.module)
+            if learner.payload is None
+            else pickle.loads(learner.payload)
+        )
+    except (Exception, SystemExit) as error:
+        if out_of_memory(error):
+            raise
+        if isinstance(error, ModuleNotFoundError) and error.name in _EXTRAS:
+            raise missing_extra(learner.name, error.name) from None
+        raise UsageError(f"{learner.entry_point} cannot be loaded. {describe(error)}") from error
+    for name in learner.function.split(".") if learner.payload is None else ():
+        if not hasattr(found, name):
+            functions = [key for key, value in vars(found).items() if inspect.isfunction(value)]
+            raise unknown(f"function in {learner.entry_point.rpartition(':')[0]} called", name, functions)
+        found = getattr(found, name)
+    return found
+
+
 def _own_frames(summary: traceback.TracebackException) -> list[traceback.FrameSummary]:
     return [frame for frame in summary.stack if not frame.filename.startswith(_HARNESS_FILES)]
 
@@ -108,39 +139,3 @@ def _check_call(function: Any, learner: Learner, settings: dict[str, Any]) -> No
         raise UsageError(
             f"{learner.entry_point} cannot be called as learn(problem, **settings): {error}."
         ) from None
-
-
-class _SnapshotFinder:
-    """Makes imports of the learner's modules use their text in `learner.sources`."""
-
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        learner = self._learner
-        if name not in learner.sources:
-            return None
-        if name == learner.module and learner.file is not None and Path(learner.file).is_file():
-            origin = learner.file
-        elif (spec := PathFinder.find_spec(name, path)) is not None and spec.origin is not None:
-            origin = spec.origin
-        else:
-            return None
-        return spec_from_file_location(
-            name, origin, loader=_SnapshotLoader(name, origin, learner.sources[name].text)
-        )
-
-
-class _SnapshotLoader(SourceFileLoader):
-    def __init__(self, name: str, path: str, text: bytes) -> None:
-        super().__init__(name, path)
-        self._text = text
-
-    def get_code(self, fullname: str) -> CodeType | None:
-        # Cached bytecode is matched by size and whole seconds, so it cannot be trusted on a fresh edit.
-        file = Path(self.path)
-        if file.read_bytes() == self._text and time.time() - file.stat().st_mtime > 5:
-            return super().get_code(fullname)
-        return self.source_to_code(self._text, self.path)

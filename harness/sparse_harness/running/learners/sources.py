@@ -74,7 +74,7 @@ def gather(
         if spec is None or spec.origin is None:
             continue
         path = Path(spec.origin)
-        if path.suffix != ".py" or (top != package and any(map(path.is_relative_to, _INSTALLED))):
+        if path.suffix != ".py" or (top != package and is_installed(path)):
             outside.add(name)
             continue
         sources[name] = Source(path, path.read_bytes())
@@ -91,6 +91,16 @@ def source_hash(sources: dict[str, Source], extra: bytes) -> str:
             + hashlib.sha256(sources[name].text.replace(b"\r\n", b"\n")).digest()
         )
     return total.hexdigest()[:16]
+
+
+def text_hash(text: bytes) -> str:
+    """Hash one file's text to 12 digits, whatever its line ends."""
+    return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()[:12]
+
+
+def is_installed(file: Path) -> bool:
+    """Whether a file belongs to the standard library or to this interpreter's installed packages."""
+    return any(map(file.is_relative_to, _INSTALLED))
 
 
 def _locations(spec: ModuleSpec) -> list[str]:

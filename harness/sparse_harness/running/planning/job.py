@@ -7,6 +7,9 @@ from sparse_harness.records import RunId, Status
 from sparse_harness.running.learners.finding import Learner
 from sparse_harness.tasks import Task
 
+# Ends the error of a run that timed out for want of a core.
+STARVED = "It was starved of CPU by a busy machine. Use --rerun failed when it is idle, or with fewer --jobs."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -17,6 +20,7 @@ class Job:
         settings: the learner's keyword arguments.
         key: with `run`, decides the seeds.
         folder: the command's working directory, which becomes the learner's.
+        env_path: the folders in which to look for the module of a task whose `env` is `module:Id`.
     """
 
     run: RunId
@@ -25,6 +29,7 @@ class Job:
     settings: dict[str, Any]
     key: str
     folder: str
+    env_path: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +41,7 @@ class Result:
         fields: those of the record that the worker measured.
         output: what the learner printed, and its traceback.
         arrays: an npz file for pictures, or nothing.
+        extra_sources: the hash of each local file that the run used and the source hash misses, by path.
         interrupted: a signal from outside ended the run, which may say nothing about the learner.
     """
 
@@ -44,4 +50,5 @@ class Result:
     fields: dict[str, Any] = field(default_factory=dict)
     output: bytes = b""
     arrays: bytes = b""
+    extra_sources: dict[str, str] = field(default_factory=dict)
     interrupted: bool = False

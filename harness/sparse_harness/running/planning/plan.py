@@ -1,27 +1,28 @@
 """What a command asks for: its runs, checked before any starts, and the records that they become."""
 
-import json
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sparse_envs.arguments import check_count, check_number
-from sparse_harness.errors import UsageError, unknown
+from sparse_harness.errors import UsageError
 from sparse_harness.records import Record, RunId
+from sparse_harness.running.learners.extra_sources import relative_path, source_label
 from sparse_harness.running.learners.finding import Learner, find_learner
+from sparse_harness.running.planning.arguments import check_label, json_settings, parse_shard
 from sparse_harness.running.planning.job import Job, Result
 from sparse_harness.running.planning.provenance import learner_commit, public_settings, public_text
-from sparse_harness.suites import load_suite, shipped_suites, shipped_tasks
-from sparse_harness.tasks import MAX_WORLDS, Suite, Task
+from sparse_harness.running.planning.tasks import check_tasks, choose_tasks, env_path, env_sources
+from sparse_harness.suites import shipped_tasks
+from sparse_harness.tasks import MAX_RUNS, MAX_WORLDS, Task
 from sparse_harness.tracks.registry import TRACKS
 
-MAX_RUNS = 1_000_000
-MAX_NAME_LENGTH = 200
+# A record lists all the planned tasks only if their names, as JSON, take at most this many characters.
+MAX_LISTED_LENGTH = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,7 @@ class Plan:
         tasks: by name, with the limits that they declare.
         limits: the fields of `Task` that the command replaces.
         shard: which part of the runs to do, and the number of parts.
+        env_sources: for each `env` of the tasks, the hashes of the local files that define it.
     """
 
     learner: Learner
@@ -46,6 +48,12 @@ class Plan:
     n_worlds: int
     n_repeats: int
     shard: tuple[int, int]
+    env_sources: dict[str, dict[str, str]]
+
+    @cached_property
+    def learner_folder(self) -> Path:
+        """The folder of the learner's file, or the working directory if it has none."""
+        return (Path(self.learner.file).parent if self.learner.file else Path.cwd()).resolve()
 
     def runs(self) -> Iterator[RunId]:
         """Yield this shard's runs. Shards take turns, so each gets its part of every task."""
@@ -61,8 +69,19 @@ class Plan:
         """Return what a worker needs to do `run`."""
         task = self.limited(run.task)
         return Job(
-            run=run, task=task, learner=self.learner, settings=self.settings, key=self.key, folder=os.getcwd()
+            run=run,
+            task=task,
+            learner=self.learner,
+            settings=self.settings,
+            key=self.key,
+            folder=os.getcwd(),
+            env_path=env_path(task.env),
         )
+
+    def extra_sources(self, job: Job, result: Result) -> dict[str, str]:
+        """Return the hash of each local file that a run used and the source hash misses, by relative path."""
+        files = self.env_sources[job.task.env] | result.extra_sources
+        return {relative_path(file, self.learner_folder): files[file] for file in sorted(files)}
 
     def record(self, job: Job, result: Result) -> Record:
         """Return the record of a `job` that ended in `result`, without folders or secrets."""
@@ -74,6 +93,8 @@ class Plan:
             measured |= TRACKS[task.track].failed_scores
             if "reason" in TRACKS[task.track].metrics:
                 measured["reason"] = f"{result.status}: {error}"
+        extra_sources = {source_label(path): hash for path, hash in self.extra_sources(job, result).items()}
+        lists_all = sum(len(name) + 3 for name in self.tasks) <= MAX_LISTED_LENGTH
         return Record(
             **job.run._asdict(),
             **measured,
@@ -84,6 +105,7 @@ class Plan:
             entry_point=self.learner.entry_point,
             settings=public_settings(self.settings),
             source_hash=self.learner.source_hash,
+            extra_sources=extra_sources,
             key=self.key,
             task_hash=task.hash,
             budget=task.budget,
@@ -91,7 +113,8 @@ class Plan:
             memory_limit_mb=task.memory_limit_mb,
             ranked=task.hash == official.hash and task.limits == official.limits,
             suite=self.suite,
-            planned_tasks=list(self.tasks),
+            planned_tasks=list(self.tasks) if lists_all else [task.name],
+            n_planned_tasks=None if lists_all else len(self.tasks),
             planned_worlds=self.n_worlds,
             planned_repeats=self.n_repeats,
             learner_commit=self.commit,
@@ -115,14 +138,14 @@ def make_plan(
     """Return the plan for these arguments, which are those of `evaluate`.
 
     Raises:
-        UsageError: for a bad argument, or a learner or suite that cannot be found.
+        UsageError: for a bad argument, a learner or suite that is not found, or a task that cannot be built.
     """
     found = find_learner(learner)
-    chosen, tasks_by_name, default_worlds = choose_tasks(suite, tasks)
+    chosen = choose_tasks(suite, tasks)
     limits: dict[str, Any] = {}
     try:
-        n_worlds = check_count("worlds", default_worlds if worlds is None else worlds, 1, MAX_WORLDS)
-        n_runs = len(tasks_by_name) * n_worlds * check_count("repeats", repeats, 1)
+        n_worlds = check_count("worlds", chosen.n_worlds if worlds is None else worlds, 1, MAX_WORLDS)
+        n_runs = len(chosen.tasks) * n_worlds * check_count("repeats", repeats, 1)
         check_count("the number of runs", n_runs, 1, MAX_RUNS)
         if time_limit_s is not None:
             limits["time_limit_s"] = check_number("the time limit", time_limit_s, 0.001, 10**9)
@@ -130,75 +153,19 @@ def make_plan(
             limits["memory_limit_mb"] = check_count("the memory limit", memory_limit_mb, 1, 10**9)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    return Plan(
+    plan = Plan(
         learner=found,
-        name=_label("name", found.name if name is None else name),
-        settings=_json_settings(settings or {}),
+        name=check_label("name", found.name if name is None else name),
+        settings=json_settings(settings or {}),
         commit=learner_commit(found),
-        key=_label("key", key),
-        suite=chosen.name if chosen else None,
-        tasks=tasks_by_name,
+        key=check_label("key", key),
+        suite=chosen.suite,
+        tasks=chosen.tasks,
         limits=limits,
         n_worlds=n_worlds,
         n_repeats=int(repeats),
-        shard=_shard(shard),
+        shard=parse_shard(shard),
+        env_sources={env: env_sources(env) for env in {task.env for task in chosen.tasks.values()}},
     )
-
-
-def choose_tasks(
-    suite: str | os.PathLike[str] | None, names: Sequence[str] | None
-) -> tuple[Suite | None, dict[str, Task], int]:
-    """Return the suite if there is one, the chosen tasks, and their default number of worlds.
-
-    Args:
-        suite: a shipped suite's name or a TOML file; `quick` if there are no `names` either.
-        names: tasks of that suite or of any shipped one; by default all of that suite's.
-
-    Raises:
-        UsageError: for a bad suite, an unknown task, or tasks of different tracks.
-    """
-    chosen = load_suite(suite or "quick") if suite or not names else None
-    own = {task.name: task for task in chosen.tasks} if chosen else {}
-    known = shipped_tasks() | own
-    tasks = {}
-    for name in [names] if isinstance(names, str) else names or own:
-        if name not in known:
-            raise unknown("task", name, known)
-        tasks[name] = known[name]
-    if len({task.track for task in tasks.values()}) > 1:
-        raise UsageError(
-            "These tasks are on different tracks, whose scores do not mix. Run each track apart."
-        )
-    if chosen is not None:
-        return chosen, tasks, chosen.n_worlds
-    suites = [next(s for s in shipped_suites().values() if task in s.tasks) for task in tasks.values()]
-    return None, tasks, min(each.n_worlds for each in suites)
-
-
-def _label(what: str, text: str) -> str:
-    if not isinstance(text, str) or not text.strip() or len(text) > MAX_NAME_LENGTH or not text.isprintable():
-        raise UsageError(f"The {what} {text!r:.60} must be one line of 1 to {MAX_NAME_LENGTH} characters.")
-    return text
-
-
-def _json_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.generic | os.PathLike):
-            return value.item() if isinstance(value, np.generic) else os.fspath(value)
-        raise TypeError(f"{type(value).__name__} is not one")
-
-    try:
-        return json.loads(
-            json.dumps(dict(settings), allow_nan=False, default=plain, ensure_ascii=False).encode()
-        )
-    except (TypeError, ValueError) as error:
-        raise UsageError(
-            f"Settings go in the record, so each must be a finite JSON value: {error}."
-        ) from None
-
-
-def _shard(text: str | None) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if text is None else str(text))
-    if match is None or int(match[1]) > int(match[2]) or int(match[2]) == 0:
-        raise UsageError(f"The shard {text!r} is not I/N, with I from 1 to N or from 0 to N - 1.")
-    return int(match[1]), int(match[2])
+    check_tasks(plan.tasks, plan.key)
+    return plan

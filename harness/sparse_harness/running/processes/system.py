@@ -1,4 +1,4 @@
-"""All that the runner does differently on Linux, macOS and Windows."""
+"""Starts and ends processes, in the ways of Linux, macOS and Windows."""
 
 import ctypes
 import os
@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ if sys.platform != "win32":
 
 LINUX = sys.platform == "linux"
 _PR_SET_CHILD_SUBREAPER = 36
+_TRACKER_GRACE_S = 5
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # glibc then reuses freed memory and asks for huge pages, which spares `basis-search` most of its page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**26}"
@@ -54,29 +56,10 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def limit_memory(limit_mb: int) -> None:
-    """On Linux, make this process's allocations fail once they add `limit_mb` to what it has now."""
-    if sys.platform == "linux":
-        # RLIMIT_AS would break torch, which maps far more than it uses, and RLIMIT_RSS does nothing.
-        limit = min(psutil.Process().memory_info().data + limit_mb * 2**20, 2**62)
-        ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
-        if ceiling == resource.RLIM_INFINITY or limit < ceiling:
-            resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-
-
 def forbid_core_files() -> None:
     """Keep this process and its descendants from writing a core file when they crash."""
     if sys.platform != "win32":
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-
-def unshared_bytes(process: psutil.Process) -> int:
-    """Return a process's memory without counting in full the pages that it shares with its forks."""
-    try:
-        memory = process.memory_full_info()
-    except psutil.AccessDenied:
-        return process.memory_info().rss
-    return getattr(memory, "pss", memory.uss)
 
 
 def dump_stack(process: psutil.Process) -> None:
@@ -95,17 +78,34 @@ def end_group(leader: int) -> None:
 
 
 def end_descendants() -> None:
-    """Kill and reap every process below this one, and any that they start meanwhile."""
-    for _ in range(100):
-        descendants = psutil.Process().children(recursive=True)
-        if not descendants:
+    """Kill and reap every process below this one, and any that they start meanwhile.
+
+    Resource trackers go last, after they have had time to free what the others held.
+    """
+    deadline = time.monotonic() + _TRACKER_GRACE_S
+    while descendants := psutil.Process().children(recursive=True):
+        overdue_s = time.monotonic() - deadline
+        if overdue_s > _TRACKER_GRACE_S:  # A process that is stuck in the kernel cannot be killed.
             return
-        for process in descendants:
+        doomed = [process for process in descendants if overdue_s > 0 or not is_resource_tracker(process)]
+        for process in doomed:
             with suppress(psutil.Error):
                 process.kill()
         with suppress(psutil.Error):
-            for process in descendants:  # Parents come first: an orphan can be reaped only once it is ours.
+            for process in doomed or descendants:  # Parents come first: only our own can be reaped.
                 process.wait(0.1)
+
+
+def is_resource_tracker(process: psutil.Process) -> bool:
+    """Whether this is a helper of `multiprocessing`, joblib or torch that frees shared memory.
+
+    It does so, and exits, once the processes that it serves have gone. Killed, it leaves /dev/shm littered.
+    """
+    try:
+        command = " ".join(process.cmdline())
+    except psutil.Error:
+        return False
+    return "resource_tracker import main" in command or "torch_shm_manager" in command
 
 
 def exit_with_descendants(code: int) -> NoReturn:

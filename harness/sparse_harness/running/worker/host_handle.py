@@ -74,8 +74,8 @@ class Host:
         """Kill the host, and every other process below this one."""
         if not self.closed:
             self.closed = True
-            system.end_group(self._process.pid)
             system.end_descendants()
+            system.end_group(self._process.pid)
             for pipe in (self.wire.reader, self.wire.writer):
                 with suppress(OSError):
                     pipe.close()

@@ -37,12 +37,14 @@ class RemoteLearner:
 
     Attributes:
         curves, explored, steps: what it reports of its own progress; no score depends on them.
+        extra_sources: the hash of each file that it reports having run, by path.
     """
 
     def __init__(self, wire: Wire, watchdog: Watchdog, trial: Trial) -> None:
         self.curves: dict[str, Array] = {}
         self.explored = False
         self.steps = 0
+        self.extra_sources: dict[str, str] = {}
         self._wire = wire
         self._watchdog = watchdog
         self._trial = trial
@@ -62,7 +64,7 @@ class RemoteLearner:
         source = self._trial.source
         request |= {"facts": self._trial.facts, "data": None if isinstance(source, Ledger) else source}
         with self._watchdog.clock():
-            self._wire.send("learn", [np.frombuffer(pickle.dumps(request), np.uint8)])
+            self._wire.send("learn", _pickled(request))
             while (message := self._receive()).kind != "model":
                 try:
                     self._serve(message)
@@ -111,7 +113,18 @@ class RemoteLearner:
         return answer
 
     def _receive(self) -> Message:
-        message = self._wire.receive()
+        while (message := self._wire.receive()).kind == "sources":
+            hashes = message.fields.get("hashes")
+            if not isinstance(hashes, dict) or not all(isinstance(each, str) for each in hashes.values()):
+                raise ConnectionLost
+            self.extra_sources |= hashes
         if message.kind == "failed":
             raise LearnerFailed(message.fields.get("status"), message.fields.get("error"))
         return message
+
+
+def _pickled(request: dict[str, Any]) -> list[Any]:
+    """Return a pickle and the buffers of its arrays, which are not copied, all as arrays of bytes."""
+    buffers: list[pickle.PickleBuffer] = []
+    data = pickle.dumps(request, protocol=5, buffer_callback=buffers.append)
+    return [np.frombuffer(data, np.uint8), *(np.frombuffer(each.raw(), np.uint8) for each in buffers)]

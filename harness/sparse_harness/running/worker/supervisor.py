@@ -1,8 +1,10 @@
 """Does one run after another, each with its learner in a fresh process, and leaves no process behind."""
 
 import io
+import sys
 import time
 import traceback
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +16,7 @@ from sparse_harness.contract.ledger import Ledger
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.running.learners.finding import ORACLE, Learner, with_sources_on_disk
 from sparse_harness.running.planning.job import Job, Result
+from sparse_harness.running.planning.tasks import task_at_fault
 from sparse_harness.running.processes.wire import ConnectionLost
 from sparse_harness.running.worker.host_handle import Host
 from sparse_harness.running.worker.output import Output
@@ -37,11 +40,10 @@ class Supervisor:
         Raises:
             UsageError: for a fault that later runs would meet too, such as a learner that cannot be loaded.
         """
-        seeds = run_seeds(job.key, *job.run)
         if job.learner.entry_point == ORACLE:
-            return _run_oracle(open_trial(job.task, seeds))
+            return _run_oracle(job, _open_trial(job))
         host = self._host_for(job.learner)
-        trial = open_trial(job.task, seeds)
+        trial = _open_trial(job)
         try:
             watchdog = Watchdog(host.await_ready(), job.task.time_limit_s, job.task.memory_limit_mb)
         except (ConnectionLost, psutil.Error):
@@ -61,6 +63,7 @@ class Supervisor:
             fields=outcome.scores | measured,
             output=self._output.take() + result.output,
             arrays=_npz(outcome.arrays | learner.curves),
+            extra_sources=learner.extra_sources,
         )
 
     def _host_for(self, learner: Learner) -> Host:
@@ -69,6 +72,13 @@ class Supervisor:
         if self._host is None or self._host.closed:
             self._host = Host(learner.preload, self._output.descriptor)
         return self._host
+
+
+def _open_trial(job: Job) -> Trial:
+    sys.path[:] = dict.fromkeys([*job.env_path, *sys.path])
+    # The command showed the task's warnings when it checked the task. Each worker would repeat them.
+    with warnings.catch_warnings(action="ignore"):
+        return open_trial(job.task, run_seeds(job.key, *job.run))
 
 
 def _run_to_the_end(
@@ -96,13 +106,14 @@ def _learn_and_score(
 ) -> tuple[Result, Outcome]:
     try:
         with with_sources_on_disk(job.learner) as learner:
-            limit_mb = job.task.memory_limit_mb
-            model = remote.learn(learner=learner, settings=job.settings, folder=job.folder, limit_mb=limit_mb)
+            model = remote.learn(learner=learner, settings=job.settings, folder=job.folder)
             return Result(status="ok"), trial.judge(model)
     except LearnerFailed as failure:
         if failure.status == "usage":
             raise UsageError(str(failure)) from None
         result = Result(status=failure.status, error=str(failure))
+    except UsageError as error:
+        raise task_at_fault(job.task, error) from None
     except InvalidModel as error:
         result = Result(status="error", error=f"InvalidModel: {error}", output=f"{error}\n".encode())
     except Exception as error:
@@ -116,12 +127,15 @@ def _learn_and_score(
     return result, Outcome({})
 
 
-def _run_oracle(trial: Trial) -> Result:
+def _run_oracle(job: Job, trial: Trial) -> Result:
     if trial.oracle is None:
         return Result(status="unsupported", error="This track has no oracle.")
     start = time.monotonic()
     cpu_start = time.process_time()
-    outcome = trial.judge(trial.oracle())
+    try:
+        outcome = trial.judge(trial.oracle())
+    except UsageError as error:
+        raise task_at_fault(job.task, error) from None
     times = {
         "wall_time_s": round(time.monotonic() - start, 3),
         "cpu_time_s": round(time.process_time() - cpu_start, 3),
