@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 
 def check_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
     """Return `value` as an `int`.
@@ -36,6 +38,13 @@ def check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
         raise ValueError(f"{name}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
 
 
+def check_flag(name: str, value: Any) -> bool:
+    """Return `value` as a `bool`. Raise a `ValueError` that names `name` unless it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name}={value!r} is not allowed. Use True or False.")
+    return bool(value)
+
+
 def check_names(given: Iterable[str], known: Sequence[str]) -> None:
     """Raise a `ValueError` that suggests the nearest `known` argument, if a `given` one is not among them."""
     for name in given:
@@ -43,6 +52,12 @@ def check_names(given: Iterable[str], known: Sequence[str]) -> None:
             near = get_close_matches(name, known, 1)
             hint = f"Did you mean {near[0]!r}?" if near else f"It takes {', '.join(known)}."
             raise ValueError(f"This environment has no argument {name!r}. {hint}")
+
+
+def refuse_chosen_state(options: dict[str, Any] | None, subject: str) -> None:
+    """Raise a `ValueError` about `subject`, such as "A game", if the `options` of a reset name a state."""
+    if (options or {}).get("state") is not None:
+        raise ValueError(f"{subject} cannot start from a chosen state. Leave 'state' out of the options.")
 
 
 def keyword_names(function: Callable[..., Any]) -> list[str]:

@@ -66,7 +66,8 @@ def check_actions(actions: Any, n_rows: int, space: spaces.Space[Any]) -> Any:
     """
     array = np.asarray(actions)
     if not isinstance(space, spaces.Discrete):
-        if array.shape == (n_rows, *(space.shape or ())) and np.isfinite(array).all():
+        is_real = array.dtype.kind in "biuf"
+        if array.shape == (n_rows, *(space.shape or ())) and is_real and np.isfinite(array).all():
             return array.astype(space.dtype)
     elif array.shape == (n_rows,) and array.dtype.kind in "iu":
         array = array.astype(np.int64, copy=False)

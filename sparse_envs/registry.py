@@ -2,7 +2,14 @@
 
 import gymnasium as gym
 
-_SIMULATED = ("VectorIncrement", "SparseBandit", "SparsePassive", "SparseLinear", "LockedIncrement")
+_SIMULATED = (
+    "VectorIncrement",
+    "SparseBandit",
+    "SparsePassive",
+    "SparseLinear",
+    "LockedIncrement",
+    "CombinationLock",
+)
 
 
 def register_all() -> None:

@@ -1,4 +1,4 @@
-"""Bar charts of an observation, as text and as pixels. They show nothing that the agent cannot see."""
+"""Pictures of an observation, as text and as pixels. They show nothing that the agent cannot see."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from sparse_envs.arrays import Array
 RENDER_MODES = ("ansi", "rgb_array")
 RENDER_METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 4}
 _HALF_BAR = 20
+_SHADES = "  .:-=+*#@"
+_IMAGE_SIDE = 256
 _HEIGHT = 240
 _WIDTH = 480
 _BACKGROUND = (255, 255, 255)
@@ -25,10 +27,26 @@ def checked_render_mode(mode: str | None) -> str | None:
     return mode
 
 
-def render(mode: str, observation: Array) -> str | NDArray[np.uint8]:
-    """Draw `observation` in one of `RENDER_MODES`, with its largest entry at full length."""
+def render(mode: str, observation: NDArray[Any]) -> str | NDArray[np.uint8]:
+    """Draw `observation` in one of `RENDER_MODES`.
+
+    A vector becomes bars, with its largest entry at full length. An RGB image is enlarged, or in text
+    becomes two characters a pixel, which are denser where it is brighter.
+    """
+    if observation.ndim == 3:
+        return _shades(observation) if mode == "ansi" else _enlarged(observation)
     lengths = observation / (np.abs(observation).max() or 1.0)
     return _text(observation, lengths) if mode == "ansi" else _pixels(lengths)
+
+
+def _shades(image: NDArray[np.uint8]) -> str:
+    levels = image.max(axis=2).astype(int) * len(_SHADES) // 256
+    return "".join("".join(2 * _SHADES[level] for level in row) + "\n" for row in levels)
+
+
+def _enlarged(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    factor = _IMAGE_SIDE // len(image)
+    return image.repeat(factor, axis=0).repeat(factor, axis=1)
 
 
 def _text(observation: Array, lengths: Array) -> str:

@@ -8,6 +8,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
+from sparse_envs.arguments import refuse_chosen_state
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import ALL, Batch, Start, Step, check_actions, observation_space
 
@@ -51,7 +52,13 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         self._masks: BoolArray | None = None
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Array, Info]:
-        """Start new episodes in all copies, or in those of `options["reset_mask"]`."""
+        """Start new episodes in all copies, or in those of `options["reset_mask"]`.
+
+        Raises:
+            ValueError: for a mask that is not `num_envs` booleans with a True among them, or for an
+                `options["state"]` that the environment cannot start from.
+            ResetNeeded: if the first reset leaves a copy out.
+        """
         chosen = (options or {}).get("reset_mask")
         if chosen is None:
             chosen = self._everyone
@@ -60,8 +67,7 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         chosen = np.array(chosen)
         if self._observations is None and not chosen.all():
             raise ResetNeeded("Reset all the copies once before resetting only some.")
-        self._seed(seed, chosen)
-        start = self._batch.reset(np.flatnonzero(chosen))
+        start = self._start(chosen, seed, options)
         if self._observations is None:
             self._observations, self._masks = start
         else:
@@ -106,8 +112,10 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         space = self.single_action_space
         return np.ones((self.num_envs, space.n if isinstance(space, gym.spaces.Discrete) else 0), dtype=bool)
 
-    def _seed(self, seed: Any, chosen: BoolArray) -> None:
-        """Seed the episodes of the chosen copies. By default the batch keeps its own randomness."""
+    def _start(self, chosen: BoolArray, seed: Any, options: Info | None) -> Start:
+        """Reset the chosen copies. By default the batch keeps its own randomness and first states."""
+        refuse_chosen_state(options, "This environment")
+        return self._batch.reset(np.flatnonzero(chosen))
 
     def _restart(self, chosen: BoolArray, start: Start) -> None:
         assert self._observations is not None

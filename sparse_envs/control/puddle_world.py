@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sparse_envs.arguments import refuse_chosen_state
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_envs.control.domain import Domain
 
@@ -67,6 +68,7 @@ class PuddleWorldEnv(gym.Env[Array, int | np.integer[Any]]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
+        refuse_chosen_state(options, "Puddle World")
         super().reset(seed=seed)
         self._states = start(1, self.np_random)
         return self._states[0].copy(), {}

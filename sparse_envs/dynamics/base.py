@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray, ReadOnlyArrays
-from sparse_envs.dynamics.actions import DiscreteActions
+from sparse_envs.dynamics.actions import Actions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,7 +26,7 @@ class Dynamics(ReadOnlyArrays, ABC):
     masked: ClassVar[bool] = False
 
     n_latents: int
-    actions: DiscreteActions
+    actions: Actions
     horizon: int
     A_s: Array | None = None
     A_a: Array | None = None
@@ -51,5 +51,18 @@ class Dynamics(ReadOnlyArrays, ABC):
         return self.actions.uniform(masks, rng)
 
     @abstractmethod
-    def state_scales(self) -> tuple[Array, Array]:
-        """Return each latent's typical value and its positive deviation, each of shape `(n_latents,)`."""
+    def sample_states(self, world_seed: int) -> Array:
+        """Return some thousands of states of the covering policy, a row each, to which encoders are fitted.
+
+        The same seed gives the same states under any NumPy.
+        """
+
+    def state_scales(self, world_seed: int) -> tuple[Array, Array]:
+        """Return each latent's mean and `scale`, each of shape `(n_latents,)`, by default in the sample."""
+        states = self.sample_states(world_seed)
+        return states.mean(axis=0), scale(states.std(axis=0))
+
+
+def scale(deviations: Array) -> Array:
+    """Return `deviations` as numbers that one can divide by: what is constant gets 1."""
+    return np.where(deviations > 1e-9, deviations, 1.0)

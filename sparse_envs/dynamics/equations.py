@@ -3,6 +3,7 @@
 Every method takes one state `(n_latents,)` or many `(n_copies, n_latents)`.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.draws import world_stream
 from sparse_envs.dynamics.base import Dynamics
+
+N_SAMPLED_STATES = 4096
 
 
 class Episodes(NamedTuple):
@@ -112,6 +116,13 @@ class EquationDynamics(Dynamics):
             actions = self.covering_actions(self.legal(states), rng)
             states, _, all_inputs[:, time] = self.step(states, actions, noise)
         return np.concatenate(all_states), np.concatenate(all_inputs)
+
+    def sample_states(self, world_seed: int) -> Array:
+        """Return the states of whole episodes of the covering policy, at least `N_SAMPLED_STATES` of them."""
+        # A `RandomState` has every method of a `Generator` that playing calls, and its output is frozen.
+        stream: Any = world_stream(world_seed, "sample")
+        episodes = self.draw_episodes([stream] * math.ceil(N_SAMPLED_STATES / self.horizon))
+        return self.play(episodes, stream)[0]
 
     def _move(self, states: Array, inputs: Array) -> Array:
         """Return `transition` as a new array, computed as `step` should compute it."""

@@ -7,11 +7,18 @@ from typing import Any
 from sparse_envs.arguments import arguments_for, check_choice, keyword_names
 from sparse_envs.dynamics.base import Dynamics
 from sparse_envs.encoders.base import Encoder
+from sparse_envs.encoders.curved import draw_curved
 from sparse_envs.encoders.linear import draw_linear
+from sparse_envs.encoders.sprites import draw_sprites
 from sparse_envs.encoders.warped import draw_warped
 
 # Each takes a world's seed and its dynamics. Its keyword arguments are the environment's.
-MIXINGS: dict[str, Callable[..., Encoder]] = {"linear": draw_linear, "nonlinear": draw_warped}
+MIXINGS: dict[str, Callable[..., Encoder]] = {
+    "linear": draw_linear,
+    "nonlinear": draw_warped,
+    "curved": draw_curved,
+    "sprites": draw_sprites,
+}
 
 
 def encoder_arguments(mixings: Sequence[str]) -> list[str]:
@@ -24,8 +31,15 @@ def choose_encoder(arguments: dict[str, Any], mixings: Sequence[str]) -> Callabl
     """Return the function of a world's seed and dynamics that draws the encoder that `arguments` ask for.
 
     Raises:
-        ValueError: if `arguments["mixing"]` is none of `mixings`.
+        ValueError: if `arguments["mixing"]` is none of `mixings`, or an argument is another mixing's.
     """
     mixing = arguments.get("mixing", "linear")
     check_choice("mixing", mixing, mixings)
+    for name in encoder_arguments(mixings)[1:]:
+        takers = [other for other in mixings if name in keyword_names(MIXINGS[other])]
+        if arguments.get(name) is not None and mixing not in takers:
+            raise ValueError(
+                f"{name}={arguments[name]!r} means nothing with mixing={mixing!r}. "
+                f"Leave it out, or use mixing={' or '.join(map(repr, takers))}."
+            )
     return partial(MIXINGS[mixing], **arguments_for(MIXINGS[mixing], arguments))

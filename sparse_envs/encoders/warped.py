@@ -68,7 +68,7 @@ def draw_warped(
 ) -> WarpedEncoder:
     """Draw a warp for the states of `dynamics`, and then `E` as `draw_linear` does."""
     last = draw_linear(world_seed, dynamics, n_obs=n_obs, condition_number=condition_number, encoder=encoder)
-    centre, scale = dynamics.state_scales()
+    centre, scale = dynamics.state_scales(world_seed)
     stream = world_stream(world_seed, "warp")
     rotations = [orthonormal(stream, len(centre), len(centre)) for _ in range(N_LAYERS)]
     return WarpedEncoder(E=last.E, warp=Warp(frozen(centre), frozen(scale), frozen(rotations)))

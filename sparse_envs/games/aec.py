@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
+from sparse_envs.arguments import refuse_chosen_state
 from sparse_envs.games.extra import pettingzoo
 from sparse_envs.games.match import TERMINAL, Match
 from sparse_envs.games.world import make_world
@@ -46,6 +47,7 @@ class OpenSpielAECEnv(pettingzoo.AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        refuse_chosen_state(options, "A game")
         if seed is not None:
             self._rng = np.random.default_rng(seed)
         self._match = match = Match(self._world.rules, self._rng.random)

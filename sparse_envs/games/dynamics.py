@@ -27,6 +27,7 @@ class GameDynamics(Dynamics):
 
     masked = True
 
+    actions: DiscreteActions
     rules: Rules
     entries: IntArray
     columns: tuple[dict[int, int], ...] | None
@@ -36,10 +37,9 @@ class GameDynamics(Dynamics):
         """The number of (player, action) moves that an input counts."""
         return self.rules.n_players * self.actions.n if self.A_a is None else self.A_a.shape[1]
 
-    def state_scales(self) -> tuple[Array, Array]:
-        """Return each latent's mean and deviation over the surveyed positions."""
-        positions = survey_game(self.rules.name).positions.astype(float)
-        return positions.mean(axis=0), positions.std(axis=0)
+    def sample_states(self, world_seed: int) -> Array:
+        """Return the latents of the surveyed positions, which are the same for every seed."""
+        return survey_game(self.rules.name).positions.astype(float)
 
     def latents(self, tensors: list[list[float]]) -> Array:
         """Return the `(N, n_latents)` latents of `N` tensors."""

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.error import ResetNeeded
 
+from sparse_envs.arguments import refuse_chosen_state
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.games.match import TERMINAL, Match
 from sparse_envs.games.seated import Seated
@@ -55,6 +56,7 @@ class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
         return self._current_episode().seat
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
+        refuse_chosen_state(options, "A game")
         super().reset(seed=seed)
         reply = None if self._opponent is None else self._reply
         self._episode = episode = Seated(self._world.rules, self.np_random.random, reply)

@@ -56,12 +56,12 @@ class SimulatedBatch:
         if observation_noise:
             self._observation_noise = np.empty((n_copies, dynamics.horizon + 1, n_obs))
 
-    def reset(self, copies: Copies) -> Start:
-        """Start new episodes in `copies`."""
+    def reset(self, copies: Copies, states: Array | None = None) -> Start:
+        """Start new episodes in `copies`, from `(n, n_latents)` `states` if they are given."""
         generators = self.generators if copies is ALL else [self.generators[i] for i in self._indices[copies]]
         episodes = self._dynamics.draw_episodes(generators, self._n_noisy)
         self._steps_left[copies] = self._dynamics.horizon
-        self._states[copies] = episodes.starts
+        self._states[copies] = episodes.starts if states is None else states
         if self._process_noise is not None:
             self._process_noise[copies] = episodes.process_noise
         if self._observation_noise is not None:

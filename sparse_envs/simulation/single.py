@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
+from sparse_envs.simulation.states import chosen_state
 from sparse_envs.simulation.world import Family, make_world
 from sparse_envs.specs import JsonSpec
 from sparse_envs.vector import Info
@@ -37,10 +38,19 @@ class SimulatedEnv(JsonSpec, gym.Env[NDArray[Any], Any]):
         self._time = 0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray[Any], Info]:
-        """Start an episode. Return its first observation, and an info with any `action_mask`."""
+        """Start an episode. Return its first observation, and an info with any `action_mask`.
+
+        Args:
+            seed: of this episode and the later ones.
+            options: `{"state": s}` starts from the latent state `s`, of shape `(n_latents,)`.
+
+        Raises:
+            ValueError: for a state of another shape, or one that is not finite.
+        """
+        chosen = chosen_state(options, (self._world.n_latents,))
         super().reset(seed=seed)
         self._episode = self._world.draw_episodes(1, self.np_random)
-        self._state = state = self._episode.starts[0]
+        self._state = state = self._episode.starts[0] if chosen is None else chosen
         self._time = 0
         return self._observe(state), {"action_mask": self.action_masks()} if self._world.masked else {}
 

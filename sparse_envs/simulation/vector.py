@@ -9,16 +9,20 @@ from gymnasium.vector import AutoresetMode
 
 from sparse_envs.arguments import check_count
 from sparse_envs.arrays import BoolArray
+from sparse_envs.batch import Start
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
+from sparse_envs.simulation.states import chosen_state
 from sparse_envs.simulation.world import Family, make_world
 from sparse_envs.specs import JsonSpec
-from sparse_envs.vector import BatchVectorEnv
+from sparse_envs.vector import BatchVectorEnv, Info
 
 MAX_COPIES = 2**20
 
 
 class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
     """Copies of one world of a subclass's `family`. With equal seeds it equals `SyncVectorEnv` step for step.
+
+    `reset(options={"state": s})` takes one latent state for all the copies, or a row for each.
 
     Args:
         num_envs: the number of copies.
@@ -58,6 +62,13 @@ class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
         if self._observations is None:
             raise ResetNeeded("Call reset first.")
         return self.render_mode and tuple(render(self.render_mode, seen) for seen in self._observations)
+
+    def _start(self, chosen: BoolArray, seed: Any, options: Info | None) -> Start:
+        shape = (self.num_envs, self._world.n_latents)
+        state = chosen_state(options, shape[1:], shape)
+        self._seed(seed, chosen)
+        states = None if state is None else np.broadcast_to(state, shape)[chosen]
+        return self._copies.reset(np.flatnonzero(chosen), states)
 
     def _seed(self, seed: Any, chosen: BoolArray) -> None:
         if seed is None:

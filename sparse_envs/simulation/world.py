@@ -68,4 +68,9 @@ def make_world(family: Family, arguments: dict[str, Any]) -> SimulatedWorld:
     settings = Settings(**arguments_for(Settings, arguments))
     dynamics = family(settings, **arguments_for(family, arguments))
     encoder = draw_encoder(settings.world_seed, dynamics)
+    if noise and len(encoder.shape) > 1:
+        raise ValueError(
+            f"observation_noise={noise:g} is for observations that are vectors, and these are images. "
+            "Leave it out, or add noise to the pixels with a wrapper."
+        )
     return SimulatedWorld(dynamics=dynamics, encoder=encoder, observation_noise=noise)

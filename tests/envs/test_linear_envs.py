@@ -16,6 +16,7 @@ from sparse_envs import ground_truth
 pytestmark = pytest.mark.filterwarnings("error")
 IDS = [spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.envs")]
 NOISY = {"n_obs": 8, "observation_noise": 0.1, "process_noise": 0.1}
+SPRITES = {"mixing": "sprites", "n_latents": 4, "image_size": 24}
 every_id = pytest.mark.parametrize("env_id", IDS)
 
 
@@ -28,14 +29,22 @@ def rollout(env, n_steps, seed=0):
     return rows
 
 
-def test_all_five_ids_are_swept():
-    assert len(IDS) == 5
+def test_all_six_ids_are_swept():
+    assert len(IDS) == 6
 
 
 @every_id
-@pytest.mark.parametrize("arguments", [{}, {**NOISY, "mixing": "nonlinear"}])
+@pytest.mark.parametrize(
+    "arguments", [{}, {**NOISY, "mixing": "nonlinear"}, {**NOISY, "mixing": "curved", "depth": 3}, SPRITES]
+)
 def test_gymnasium_accepts_it(env_id, arguments):
     check_env(gym.make(env_id, **arguments).unwrapped)
+
+
+@pytest.mark.parametrize("env_id", ["SparseBandit-v0", "SparseLinear-v0"])
+@pytest.mark.parametrize("arguments", [{}, {"keep_dynamics": True, "mixing": "curved"}, SPRITES])
+def test_gymnasium_accepts_continuous_actions(env_id, arguments):
+    check_env(gym.make(env_id, actions="continuous", **arguments).unwrapped)
 
 
 @every_id
@@ -50,7 +59,7 @@ def test_long_rollouts_stay_in_the_space_and_share_no_memory(env_id):
 
 
 @every_id
-@pytest.mark.parametrize("mixing", ["linear", "nonlinear"])
+@pytest.mark.parametrize("mixing", ["linear", "nonlinear", "curved"])
 def test_steps_follow_the_true_equations(env_id, mixing):
     env = gym.make(env_id, process_noise=0, n_obs=7, mixing=mixing)
     world = ground_truth(env)
@@ -58,7 +67,9 @@ def test_steps_follow_the_true_equations(env_id, mixing):
     for observation, _, _, _, info in rollout(env, world.horizon):
         state = world.A_s @ state + world.A_a @ info["inputs"]
         np.testing.assert_allclose(world.decode(observation), state, atol=1e-9)
-        assert np.allclose(observation, world.E @ state) == (mixing == "linear")
+        if mixing != "curved":
+            assert np.allclose(observation, world.E @ state) == (mixing == "linear")
+    assert world.linear_encoder == (mixing == "linear")
 
 
 def test_a_world_seed_gives_one_world_everywhere():
@@ -87,6 +98,14 @@ def test_a_copy_continues_the_episode(env_id, clone):
     np.testing.assert_equal(rollout(twin, 70), rollout(env, 70))
     with pytest.raises(ValueError, match="read-only"):
         ground_truth(twin).E[0, 0] = 0
+
+
+@pytest.mark.parametrize("arguments", [{"mixing": "curved"}, {"actions": "continuous", **SPRITES}])
+def test_a_pickled_world_is_the_same_and_read_only(arguments):
+    world = ground_truth(gym.make("SparseLinear-v0", **arguments))
+    twin = pickle.loads(pickle.dumps(world))
+    np.testing.assert_array_equal(*(each.encode(np.ones(world.n_latents)) for each in (world, twin)))
+    assert not twin.E.flags.writeable and not twin.A_s.flags.writeable
 
 
 def test_the_truth_is_read_only():
@@ -184,7 +203,7 @@ def test_rendering_shows_the_observation(env_id):
     text, picture = (gym.make(env_id, render_mode=mode) for mode in ("ansi", "rgb_array"))
     for env in (text, picture):
         env.reset(seed=0)
-        observation = env.step(0)[0]
+        observation = env.step(ground_truth(env).A_a[0].argmax())[0]
     assert [float(line.split()[1]) for line in text.render().splitlines()] == pytest.approx(
         observation, abs=1e-3
     )
@@ -204,6 +223,22 @@ def test_rendering_shows_the_observation(env_id):
         ("VectorIncrement-v0", {"mixing": "mlp"}, "'linear', 'nonlinear'"),
         ("VectorIncrement-v0", {"process_noise": float("nan")}, "process_noise=nan"),
         ("VectorIncrement-v0", {"world_seed": -1}, "world_seed=-1"),
+        ("VectorIncrement-v0", {"mixing": "sprites"}, "n_latents=5 .* Use an even n_latents from 2 to 32"),
+        ("VectorIncrement-v0", {**SPRITES, "n_latents": 34}, "from 2 to 32"),
+        ("VectorIncrement-v0", {**SPRITES, "image_size": 15}, "image_size=15 .* from 16 to 128"),
+        ("VectorIncrement-v0", {**SPRITES, "image_size": 10**6}, "from 16 to 128"),
+        ("VectorIncrement-v0", {**SPRITES, "n_obs": 9}, "n_obs=9 means nothing with mixing='sprites'"),
+        ("VectorIncrement-v0", {**SPRITES, "observation_noise": 0.1}, "these are images"),
+        ("VectorIncrement-v0", {"image_size": 32}, "or use mixing='sprites'"),
+        ("VectorIncrement-v0", {"depth": 2, "mixing": "nonlinear"}, "or use mixing='curved'"),
+        ("VectorIncrement-v0", {"depth": 0, "mixing": "curved"}, "depth=0 .* from 1 to 8"),
+        ("VectorIncrement-v0", {"n_obs": 5, "mixing": "curved"}, "Use n_obs > 5"),
+        ("VectorIncrement-v0", {"n_latents": 1, "mixing": "curved"}, "Use 2 to 128"),
+        ("VectorIncrement-v0", {"actions": "continuous"}, "no argument 'actions'"),
+        ("CombinationLock-v0", {"n_latents": 72}, "from 1 to 71"),
+        ("SparseLinear-v0", {"actions": "box"}, "'discrete', 'continuous'"),
+        ("SparseLinear-v0", {"keep_dynamics": "no"}, "True or False"),
+        ("OpenSpiel-v0", {"mixing": "sprites"}, "Use one of 'linear', 'nonlinear'"),
         ("SparseBandit-v0", {"n_actions": 5}, "nothing can be identified"),
         ("SparseBandit-v0", {"n_targets": 5}, "passed the screen"),
         ("SparseLinear-v0", {"n_latents": 100}, "from 1 to 64"),

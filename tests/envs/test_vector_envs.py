@@ -13,6 +13,10 @@ CASES = [
     ("SparseBandit-v0", {"mixing": "nonlinear"}),
     ("SparsePassive-v0", {"n_parents": 1}),
     ("SparseLinear-v0", {"n_obs": 7, "observation_noise": 0.1}),
+    ("CombinationLock-v0", {"n_latents": 3, "initial_deviation": 10}),
+    ("SparseLinear-v0", {"actions": "continuous", "mixing": "curved", "observation_noise": 0.1}),
+    ("SparseBandit-v0", {"actions": "continuous"}),
+    ("SparseLinear-v0", {"n_latents": 4, "mixing": "sprites"}),
 ]
 
 
@@ -40,7 +44,10 @@ def test_it_equals_sync_vector_env_across_episode_ends(env_id, arguments, mode, 
     assert_same(native.reset(seed=5), peer.reset(seed=5))
     rng = np.random.default_rng(0)
     for time in range(40):
-        actions = rng.integers(min(native.single_action_space.n, 2), size=3)
+        if "actions" in arguments:
+            actions = rng.uniform(-1, 1, native.action_space.shape)
+        else:
+            actions = rng.integers(min(native.single_action_space.n, 2 + 4 * (time % 2)), size=3)
         step = peer.step(actions)
         assert_same(native.step(actions), step)
         mask = step[3] & (mode is AutoresetMode.DISABLED)

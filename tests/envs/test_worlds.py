@@ -75,6 +75,35 @@ def test_the_encoder_has_its_condition_number_and_can_be_undone(seed, condition_
     np.testing.assert_allclose(drawn.decode(drawn.encode(states)), states, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("env_id", "shape"),
+    [("SparseBandit-v0", {}), ("SparseLinear-v0", {}), ("SparsePassive-v0", {"n_parents": 2})],
+)
+def test_keep_dynamics_keeps_the_matrices_of_the_default_episodes(env_id, shape):
+    changes = {"horizon": 2, "initial_deviation": 2.5, "process_noise": 0.02}
+    for seed in range(4):
+        usual = world(env_id, world_seed=seed, **shape)
+        kept = world(env_id, world_seed=seed, keep_dynamics=True, **shape, **changes)
+        np.testing.assert_equal((kept.A_s, kept.A_a, kept.E), (usual.A_s, usual.A_a, usual.E))
+        assert kept.horizon == 2
+        assert np.linalg.norm(kept.start_factor) == pytest.approx(2.5 * np.sqrt(5))
+        assert np.linalg.norm(kept.noise_factor) == pytest.approx(0.02 * np.sqrt(5))
+
+
+def test_without_keep_dynamics_more_noise_can_change_the_weights():
+    pairs = [
+        [world("SparseLinear-v0", world_seed=k, process_noise=noise).A_a for noise in (0.05, 0.3)]
+        for k in range(4)
+    ]
+    assert not all(np.array_equal(*pair) for pair in pairs)
+
+
+def test_the_graph_is_the_support_of_the_matrices():
+    drawn = world("SparseLinear-v0", A_s=[[0.5, 0], [0.2, -0.3]], A_a=[[1, 0], [0, 1]])
+    assert drawn.dynamics.graph.tolist() == [[True, False, True, False], [True, True, False, True]]
+    assert world("OpenSpiel-v0", game="leduc_poker").dynamics.graph is None
+
+
 def test_the_exact_moments_match_simulation():
     drawn = world("SparseLinear-v0")
     states = drawn.probes(200_000, np.random.default_rng(0)).states

@@ -33,7 +33,7 @@ class Increment(LinearDynamics):
         return (top - chosen) / (top - bottom + _TINY)
 
     def _move(self, states: Array, inputs: Array) -> Array:
-        return np.add(states, inputs, order="F")
+        return states + np.asfortranarray(inputs)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,21 +44,22 @@ class LockedIncrement(Increment):
 
     def legal(self, states: Array) -> BoolArray:
         """Return the `(..., n_actions)` masks of the legal actions."""
-        return _open_counters(states)
+        return open_counters(states, UNLOCK_LEVEL)
 
     def covering_actions(self, masks: BoolArray, rng: np.random.Generator) -> IntArray:
         """Play uniformly; but while an action is locked, take the newest one nine times in ten."""
         uniform = self.actions.uniform(masks, rng)
         hurry = ~masks.all(axis=1) & (rng.random(len(masks)) < 0.9)
-        return np.where(hurry, _last_true(masks), uniform)
+        return np.where(hurry, last_true(masks), uniform)
 
 
-def _open_counters(states: Array) -> BoolArray:
-    """Mark the first counter, and each whose predecessor is high."""
+def open_counters(states: Array, level: float) -> BoolArray:
+    """Mark, in `(..., n_latents)` states, the first counter and each that follows one of at least `level`."""
     is_open = np.ones(states.shape, dtype=bool)
-    is_open[..., 1:] = states[..., :-1] >= UNLOCK_LEVEL
+    is_open[..., 1:] = states[..., :-1] >= level
     return is_open
 
 
-def _last_true(rows: BoolArray) -> IntArray:
+def last_true(rows: BoolArray) -> IntArray:
+    """Return the index of the last True in each row of a matrix."""
     return rows.shape[1] - 1 - rows[:, ::-1].argmax(axis=1)

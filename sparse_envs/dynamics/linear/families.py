@@ -4,16 +4,19 @@ A function's keyword arguments are its environment's own, and its docstring is t
 raises a `ValueError` for an argument that is out of range, or if no draw passes the screen.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparse_envs.arguments import check_count
+from sparse_envs.arguments import check_count, check_flag
 from sparse_envs.arrays import Array, frozen
 from sparse_envs.draws import world_stream
-from sparse_envs.dynamics.actions import DiscreteActions
+from sparse_envs.dynamics.actions import DiscreteActions, make_actions
+from sparse_envs.dynamics.linear.combination_lock import STEPS_PER_COUNTER, CombinationLock, draw_combination
 from sparse_envs.dynamics.linear.counters import Increment, LockedIncrement
 from sparse_envs.dynamics.linear.generate import draw_diagonal, draw_screened
 from sparse_envs.dynamics.linear.own_matrices import (
@@ -44,12 +47,30 @@ def locked(settings: Settings) -> LinearDynamics:
     return _counters(LockedIncrement, settings, np.eye(n), horizon=max(40, 5 * n))
 
 
-def bandit(settings: Settings, *, n_actions: int | None = None, n_targets: int = 2) -> LinearDynamics:
+def combination_lock(settings: Settings) -> LinearDynamics:
+    """Counters with an up and a down action each, which are legal only while the counter before is high.
+
+    The reward is 1 while the last counter is high, and says nothing of the way there.
+    """
+    n = settings.size(MAX_HORIZON // STEPS_PER_COUNTER if settings.horizon is None else MAX_LATENTS)
+    a_a = draw_combination(settings.world_seed, n)
+    return _counters(CombinationLock, settings, a_a, horizon=STEPS_PER_COUNTER * n)
+
+
+def bandit(
+    settings: Settings,
+    *,
+    n_actions: int | None = None,
+    n_targets: int = 2,
+    actions: str = "discrete",
+    keep_dynamics: bool = False,
+) -> LinearDynamics:
     """The state has no memory, and each of many actions sets a few latents.
 
     Args:
         n_actions: more than there are latents; by default 4 a latent.
         n_targets: the latents that each action sets.
+        actions, keep_dynamics: as for `linear`.
     """
     n = settings.size(MAX_SCREENED_LATENTS)
     n_actions = check_count("n_actions", 4 * n if n_actions is None else n_actions, 1, MAX_ACTIONS)
@@ -58,26 +79,23 @@ def bandit(settings: Settings, *, n_actions: int | None = None, n_targets: int =
             f"With n_actions={n_actions} and n_latents={n} no basis is sparser than the actions' own, so "
             f"nothing can be identified. Use several times as many actions, such as n_actions={4 * n}."
         )
-    blank = _system(settings, np.zeros((n, n)), np.zeros((n, n_actions)), _BANDIT_DEFAULTS)
-    return _screened(settings, blank, None, check_count("n_targets", n_targets, 1, n))
+    n_targets = check_count("n_targets", n_targets, 1, n)
+    blank = partial(_system, np.zeros((n, n)), np.zeros((n, n_actions)), _BANDIT_DEFAULTS, actions)
+    return _screened(blank, settings, keep_dynamics, n_parents=None, n_targets=n_targets)
 
 
-def passive(settings: Settings, *, n_parents: int = 0) -> LinearDynamics:
+def passive(settings: Settings, *, n_parents: int = 0, keep_dynamics: bool = False) -> LinearDynamics:
     """The one action does nothing. Latents decay at their own rates or, with parents, drive each other.
 
     Args:
         n_parents: the other latents that drive each latent.
+        keep_dynamics: as for `linear`.
     """
     n = settings.size(MAX_SCREENED_LATENTS)
     if check_count("n_parents", n_parents, 0, n - 1) == 0:
         a_s = draw_diagonal(world_stream(settings.world_seed, "dynamics"), n)
-        return _system(settings, a_s, np.zeros((n, 1)), _DIAGONAL_DEFAULTS)
-    blank = _system(settings, np.zeros((n, n)), np.zeros((n, 1)), _GRAPH_DEFAULTS)
-    if blank.noise_factor is None:
-        raise ValueError("A passive graph is identified by its innovations alone. Use process_noise > 0.")
-    deviation = _GRAPH_DEFAULTS["process_noise"] if settings.process_noise is None else settings.process_noise
-    blank = replace(blank, noise_factor=frozen(np.eye(n) * deviation), laplace=True)
-    return _screened(settings, blank, n_parents, 0)
+        return _system(a_s, np.zeros((n, 1)), _DIAGONAL_DEFAULTS, "discrete", settings)
+    return _screened(partial(_blank_graph, n), settings, keep_dynamics, n_parents=n_parents, n_targets=0)
 
 
 def linear(
@@ -88,6 +106,8 @@ def linear(
     n_targets: int | None = None,
     A_s: ArrayLike | None = None,
     A_a: ArrayLike | None = None,
+    actions: str = "discrete",
+    keep_dynamics: bool = False,
 ) -> LinearDynamics:
     """Latents drive themselves and a few others, and each action moves a few; or the user gives both.
 
@@ -97,28 +117,33 @@ def linear(
         n_targets: the latents that each action moves; by default 2.
         A_s: `(n_latents, n_latents)`, in place of a random state matrix.
         A_a: `(n_latents, n_actions)`, given together with `A_s`.
+        actions: `"discrete"`, or `"continuous"` for vectors of `n_actions` numbers from -1 to 1.
+        keep_dynamics: draw the matrices as at the default `horizon`, `initial_deviation` and
+            `process_noise`, so that they stay the same when those change.
     """
     if A_s is None and A_a is None:
         n = settings.size(MAX_SCREENED_LATENTS)
         n_actions = check_count("n_actions", 2 * n if n_actions is None else n_actions, 1, MAX_ACTIONS)
         n_parents = check_count("n_parents", min(1, n - 1) if n_parents is None else n_parents, 0, n - 1)
         n_targets = check_count("n_targets", min(2, n) if n_targets is None else n_targets, 1, n)
-        blank = _system(settings, np.zeros((n, n)), np.zeros((n, n_actions)), _LINEAR_DEFAULTS)
-        return _screened(settings, blank, n_parents, n_targets)
+        blank = partial(_system, np.zeros((n, n)), np.zeros((n, n_actions)), _LINEAR_DEFAULTS, actions)
+        return _screened(blank, settings, keep_dynamics, n_parents=n_parents, n_targets=n_targets)
     if n_parents is not None or n_targets is not None:
         raise ValueError("n_parents and n_targets shape random matrices. Leave them out with A_s and A_a.")
     a_s, a_a = checked_matrices(A_s, A_a, settings.n_latents, n_actions)
-    dynamics = _system(settings, a_s, a_a, _LINEAR_DEFAULTS)
+    dynamics = _system(a_s, a_a, _LINEAR_DEFAULTS, actions, settings)
     check_bounded(dynamics)
     return dynamics
 
 
-def _system(settings: Settings, a_s: Array, a_a: Array, defaults: dict[str, Any]) -> LinearDynamics:
+def _system(
+    a_s: Array, a_a: Array, defaults: dict[str, Any], actions: str, settings: Settings
+) -> LinearDynamics:
     """Return the dynamics with these matrices and a dense linear reward."""
     n_latents, n_actions = a_a.shape
     return LinearDynamics(
         n_latents=n_latents,
-        actions=DiscreteActions(n_actions),
+        actions=make_actions(actions, n_actions),
         A_s=frozen(a_s),
         A_a=frozen(a_a),
         reward_weights=settings.reward_weights(n_latents),
@@ -138,8 +163,21 @@ def _counters(kind: type[LinearDynamics], settings: Settings, a_a: Array, horizo
     )
 
 
+def _blank_graph(n: int, settings: Settings) -> LinearDynamics:
+    """Return passive dynamics with independent Laplace innovations, whose `A_s` is still to be drawn."""
+    blank = _system(np.zeros((n, n)), np.zeros((n, 1)), _GRAPH_DEFAULTS, "discrete", settings)
+    if blank.noise_factor is None:
+        raise ValueError("A passive graph is identified by its innovations alone. Use process_noise > 0.")
+    deviation = _GRAPH_DEFAULTS["process_noise"] if settings.process_noise is None else settings.process_noise
+    return replace(blank, noise_factor=frozen(np.eye(n) * deviation), laplace=True)
+
+
 def _screened(
-    settings: Settings, blank: LinearDynamics, n_parents: int | None, n_targets: int
+    blank: Callable[[Settings], LinearDynamics], settings: Settings, keep_dynamics: bool, **shape: Any
 ) -> LinearDynamics:
-    stream = world_stream(settings.world_seed, "dynamics")
-    return draw_screened(blank, stream, n_parents=n_parents, n_targets=n_targets)
+    """Fill `blank(settings)` with matrices of a `shape` that `draw_screened` takes."""
+    wanted = blank(settings)
+    defaults = Settings(world_seed=settings.world_seed)
+    screened = blank(defaults) if check_flag("keep_dynamics", keep_dynamics) else wanted
+    drawn = draw_screened(screened, world_stream(settings.world_seed, "dynamics"), **shape)
+    return replace(wanted, A_s=drawn.A_s, A_a=drawn.A_a)

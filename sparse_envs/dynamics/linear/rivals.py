@@ -41,15 +41,16 @@ class _Finding(NamedTuple):
     neighbours: list[tuple[int, bytes, Array]]
 
 
-def has_rival(a_s: Array, a_a: Array, covariance: Array) -> bool:
+def has_rival(a_s: Array, a_a: Array, covariance: Array, input_power: float = 1.0) -> bool:
     """Whether a best-first walk by shears `s_i += c s_j`, each cancelling an entry, meets a rival.
 
     Args:
         a_s, a_a: the true matrices, with every latent at unit variance.
         covariance: `(n_latents, n_latents)`, of the states in those units.
+        input_power: the mean of `u @ u`, which is 1 for one-hot inputs.
     """
     n = len(a_s)
-    truth = _Truth(np.hstack([a_s, a_a]), covariance)
+    truth = _Truth(np.hstack([a_s, a_a]), covariance, input_power)
     effort = FEW_ACTIONS_EFFORT if a_a.shape[1] < n else 1
     n_visits = effort * min(max(MAX_ENTRIES // truth.model.size, 3), MAX_VISITS)
     queue = [_Candidate(0, 0, 0, _fingerprints(np.eye(n)[None])[0], np.eye(n))]
@@ -104,6 +105,7 @@ def _fingerprints(bases: Array) -> list[bytes]:
 class _Truth:
     model: Array
     covariance: Array
+    input_power: float
 
     def examine(self, candidates: list[_Candidate]) -> list[_Finding]:
         bases = np.array([candidate.basis for candidate in candidates])
@@ -141,5 +143,6 @@ class _Truth:
         back = inverses @ models
         on_state = back[..., :n] @ bases - self.model[:, :n]
         on_action = back[..., n:] - self.model[:, n:]
-        losses = np.vecdot(on_state @ self.covariance, on_state) + (on_action**2).mean(axis=2)
+        losses = np.vecdot(on_state @ self.covariance, on_state)
+        losses += self.input_power * (on_action**2).mean(axis=2)
         return models, losses.max(axis=1)

@@ -32,7 +32,8 @@ def weak_edges(dynamics: LinearDynamics) -> tuple[BoolArray, BoolArray]:
     """Mark the entries of `A_s` and of `A_a` that are too small to tell from zero."""
     a_s, a_a, _ = canonical(dynamics)
     n_entries = np.maximum(np.count_nonzero(a_a, axis=1, keepdims=True), 1)
-    floor = np.sqrt(dynamics.n_inputs * np.minimum(MIN_EDGE_LOSS, ROW_LOSS / n_entries))
+    min_loss = np.minimum(MIN_EDGE_LOSS, ROW_LOSS / n_entries)
+    floor = np.sqrt(dynamics.n_inputs * min_loss / dynamics.actions.input_power)
     return (a_s != 0) & (abs(a_s) < MIN_EDGE), (a_a != 0) & (abs(a_a) < np.maximum(floor, MIN_EDGE))
 
 
@@ -47,7 +48,7 @@ def failed_check(dynamics: LinearDynamics) -> str | None:
         return "the actions do not reach every direction of the state"
     if not is_rigid(a_s, a_a):
         return "the basis can be bent without adding an edge"
-    if has_rival(a_s, a_a, covariance):
+    if has_rival(a_s, a_a, covariance, dynamics.actions.input_power):
         return "adding latents to one another gives a model as sparse"
     return None
 

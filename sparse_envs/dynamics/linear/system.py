@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparse_envs.arrays import Array
+from sparse_envs.dynamics.base import scale
 from sparse_envs.dynamics.equations import EquationDynamics
 from sparse_envs.dynamics.linear.moments import Recursion, state_moments
 
@@ -22,18 +23,17 @@ class LinearDynamics(EquationDynamics):
 
     def recursion(self) -> Recursion:
         """Return how the state's mean and covariance move under uniform play, with every action legal."""
-        drift = self.A_a.mean(axis=1)
-        shock = self.A_a @ self.A_a.T / self.n_inputs - np.outer(drift, drift)
+        drift = self.actions.input_mean(self.A_a)
+        shock = self.A_a @ self.A_a.T * self.actions.input_power / self.n_inputs - np.outer(drift, drift)
         if self.noise_factor is not None:
             shock += self.noise_factor @ self.noise_factor.T
         start = np.zeros_like(shock) if self.start_factor is None else self.start_factor @ self.start_factor.T
         return Recursion(self.A_s, start, drift, shock, self.horizon)
 
-    def state_scales(self) -> tuple[Array, Array]:
+    def state_scales(self, world_seed: int) -> tuple[Array, Array]:
         """Return each latent's exact mean and deviation under uniform play. A constant one gets 1."""
         mean, covariance = state_moments(self.recursion())
-        deviation = np.sqrt(np.maximum(np.diag(covariance), 0.0))
-        return mean, np.where(deviation > 1e-9, deviation, 1.0)
+        return mean, scale(np.sqrt(np.maximum(np.diag(covariance), 0.0)))
 
     def _move(self, states: Array, inputs: Array) -> Array:
         # The order of these products decides their rounding, which is part of every released episode.

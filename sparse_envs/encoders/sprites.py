@@ -1,0 +1,128 @@
+"""`mixing="sprites"`: an image of soft sprites, each placed by a pair of entries of `E s`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
+
+from sparse_envs.arguments import check_count
+from sparse_envs.arrays import Array, frozen
+from sparse_envs.draws import world_stream
+from sparse_envs.dynamics.base import Dynamics, scale
+from sparse_envs.encoders.base import Encoder
+from sparse_envs.encoders.linear import draw_matrix
+from sparse_envs.encoders.scenery import Scenery, draw_scenery
+
+MIN_IMAGE_SIZE = 16
+MAX_IMAGE_SIZE = 128
+MAX_SPRITES = 16
+# The part of the image's side, at each edge, that no sprite's centre enters.
+MARGIN = 0.11
+# This many deviations from its mean, a coordinate has gone three quarters of the way to the margin.
+SQUASH_DEVIATIONS = 2.0
+# No coordinate owes more of its squared weights to one latent, so that none passes for that latent.
+MAX_SHARE = 0.75
+MAX_DRAWS = 1000
+# Frames are painted in groups of about this many values, which bounds the memory beside the result.
+VALUES_AT_ONCE = 2**15
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SpriteEncoder(Encoder):
+    """Paints `n_latents / 2` sprites on a background, in `uint8` RGB.
+
+    Attributes:
+        E: `(n_latents, n_latents)`. Rows `2k` and `2k + 1` of `E (s - centre)` place sprite `k`.
+        centre: `(n_latents,)`, the mean state.
+        scenery: what the sprites and the background look like.
+    """
+
+    invertible = False
+
+    centre: Array
+    scenery: Scenery
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """`(image_size, image_size, 3)`."""
+        return self.scenery.background.shape
+
+    def space(self) -> spaces.Space[Any]:
+        """Return a new Gymnasium space of the images."""
+        return spaces.Box(0, 255, self.shape, np.uint8)
+
+    def places(self, states: ArrayLike) -> Array:
+        """Return the `(..., n_sprites, 2)` centres of the sprites for `(..., n_latents)` states.
+
+        A centre is a row and a column, in pixels: that of the top left pixel is `(0, 0)`.
+        """
+        coordinates = (np.asarray(states) - self.centre) @ self.E.T
+        from_middle = (0.5 - MARGIN) * np.tanh(coordinates / SQUASH_DEVIATIONS)
+        return ((0.5 + from_middle) * self.shape[0] - 0.5).reshape(
+            *coordinates.shape[:-1], len(self.E) // 2, 2
+        )
+
+    def encode(self, states: Array) -> NDArray[np.uint8]:
+        """Map `(..., n_latents)` states to `(..., image_size, image_size, 3)` images."""
+        places = self.places(states).reshape(-1, len(self.E) // 2, 2)
+        images = np.empty((len(places), *self.shape), dtype=np.uint8)
+        n_at_once = max(VALUES_AT_ONCE // self.scenery.background.size, 1)
+        for first in range(0, len(places), n_at_once):
+            images[first : first + n_at_once] = self.scenery.paint(places[first : first + n_at_once])
+        return images.reshape(*states.shape[:-1], *self.shape)
+
+    def decode(self, observations: NDArray[Any]) -> Array:
+        """Raise a `ValueError`, since no formula undoes the painting."""
+        raise ValueError(
+            "mixing='sprites' has no inverse, so its images cannot be decoded. Take the true states from "
+            "world.probes or from a batch's latents, or choose them with reset(options={'state': s})."
+        )
+
+
+def draw_sprites(
+    world_seed: int,
+    dynamics: Dynamics,
+    *,
+    image_size: int = 32,
+    condition_number: float = 2.0,
+    encoder: str = "conditioned",
+) -> SpriteEncoder:
+    """Draw the sprites, the background and `E` for the states of `dynamics`.
+
+    Args:
+        image_size: the side of the image in pixels, from 16 to 128.
+        condition_number, encoder: as for `draw_matrix`, of the mixture of the standardised latents.
+
+    Raises:
+        ValueError: for an argument that is out of range, or unless there are 2, 4, ... or 32 latents.
+    """
+    n_latents = dynamics.n_latents
+    if n_latents % 2 or n_latents > 2 * MAX_SPRITES:
+        raise ValueError(
+            f"n_latents={n_latents} does not suit mixing='sprites', where two latents place each sprite. "
+            f"Use an even n_latents from 2 to {2 * MAX_SPRITES}."
+        )
+    image_size = check_count("image_size", image_size, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE)
+    stream = world_stream(world_seed, "encoder")
+    states = dynamics.sample_states(world_seed)
+    mixture = _draw_mixture(stream, n_latents, condition_number, encoder) / scale(states.std(axis=0))
+    # Correlated latents can add up or cancel, so each coordinate is scaled by its own spread.
+    spread = scale((states @ mixture.T).std(axis=0))
+    return SpriteEncoder(
+        E=frozen(mixture / spread[:, None]),
+        centre=frozen(states.mean(axis=0)),
+        scenery=draw_scenery(world_stream(world_seed, "scenery"), n_latents // 2, image_size),
+    )
+
+
+def _draw_mixture(
+    stream: np.random.RandomState, n_latents: int, condition_number: float, encoder: str
+) -> Array:
+    """Draw a square matrix in each of whose rows no entry has over `MAX_SHARE` of the sum of squares."""
+    for _ in range(MAX_DRAWS):
+        mixture = draw_matrix(stream, n_latents, n_latents, condition_number, encoder)
+        if ((mixture**2).max(axis=1) <= MAX_SHARE * (mixture**2).sum(axis=1)).all():
+            return mixture
+    raise ValueError(f"None of {MAX_DRAWS:,} draws mixed the latents well. Use another world_seed.")
