@@ -54,7 +54,7 @@ class CurvedEncoder(LinearEncoder):
 
     def encode(self, states: Array) -> Array:
         """Map `(..., n_latents)` states to `(..., n_obs)` observations."""
-        hidden = states / self.scale
+        hidden: Array = states / self.scale
         for layer in self.layers:
             hidden = layer.forward(hidden)
         return super().encode(hidden)
