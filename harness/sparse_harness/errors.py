@@ -32,3 +32,18 @@ def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> Usa
         f"Did you mean {' or '.join(map(repr, near))}?" if near else f"Known: {', '.join(names) or 'none'}."
     )
     return UsageError(f"There is no {kind} {name!r}. {hint} {advice}".rstrip())
+
+
+def version_fault(field: str, value: object, newest: int) -> str | None:
+    """Say why a file whose version `field` holds `value` cannot be read, or return None if it can.
+
+    >>> version_fault("schema_version", "1", newest=2)
+    "schema_version is the text '1'. Write the number without quotes"
+    """
+    if isinstance(value, str):
+        return f"{field} is the text {value!r:.40}. Write the number without quotes"
+    if type(value) is not int or value < 1:
+        return f"{field} is {value!r:.40}. Write a whole number from 1, such as {newest}"
+    if value > newest:
+        return f"{field} is {value}, and this release reads up to {newest}. Upgrade sparse-envs"
+    return None

@@ -9,12 +9,21 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model, model_validator
 
-from sparse_harness.errors import UsageError
+from sparse_harness.errors import UsageError, version_fault
+from sparse_harness.tasks import Name, Rung, check_place
 from sparse_harness.tracks.metric import Count, NonNegative
 from sparse_harness.tracks.registry import TRACKS
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION: Literal[2] = 2
 Status = Literal["ok", "unsupported", "error", "timeout", "memory", "crashed"]
+# The fields that a line of version 1 lacks, and what they read as. A later line leaves out the empty ones.
+_SINCE_VERSION_2 = {
+    "score_revision": 1,
+    "ladder": None,
+    "rung": None,
+    "extra_sources": {},
+    "n_planned_tasks": None,
+}
 
 
 class RunId(NamedTuple):
@@ -30,7 +39,7 @@ class _Run(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
-    schema_version: Literal[1] = 1
+    schema_version: Literal[1, 2] = 1
     learner: str
     task: str
     world: Count
@@ -56,7 +65,8 @@ else:
 class Record(_ScoredRun):
     """The result of one run. docs/records.md lists its fields, which read as attributes or as keys.
 
-    It has a field for each metric of each track. Those of another track than the run's are None.
+    It has a field for each metric of each track. Those of another track than the run's are None, and so
+    are those that a later revision of the scores added.
     """
 
     steps: Count
@@ -78,11 +88,14 @@ class Record(_ScoredRun):
     ranked: bool
 
     suite: str | None
+    ladder: Name | None = None
+    rung: Rung | None = None
     planned_tasks: list[str]
     n_planned_tasks: Count | None = None
     planned_worlds: Count
     planned_repeats: Count
 
+    score_revision: int = Field(default=1, ge=1)
     version: str
     dependencies: dict[str, str]
     learner_commit: str | None = None
@@ -102,20 +115,37 @@ class Record(_ScoredRun):
         return self.__dict__[name]
 
     def line(self) -> bytes:
-        """Return the record as a line of a results file, without other tracks' scores."""
-        foreign = _SCORES.keys() - TRACKS[self.track].metrics.keys()
-        unused = {name for name in ("extra_sources", "n_planned_tasks") if not self[name]}
-        return self.model_dump_json(exclude=foreign | unused).encode() + b"\n"
+        """Return the record as a line of a results file, in the version that it has."""
+        metrics = TRACKS[self.track].metrics.values()
+        absent = _SCORES.keys() - {metric.name for metric in metrics if metric.added <= self.score_revision}
+        absent |= {
+            name for name, default in _SINCE_VERSION_2.items() if self.schema_version == 1 or not self[name]
+        }
+        return self.model_dump_json(exclude=absent).encode() + b"\n"
+
+    @model_validator(mode="after")
+    def _check_later_fields(self) -> "Record":
+        check_place(self.ladder, self.rung)
+        for name, default in _SINCE_VERSION_2.items() if self.schema_version == 1 else ():
+            if self[name] != default:
+                raise ValueError(f"a record with {name} = {self[name]!r:.60} needs schema_version 2")
+        return self
 
     @model_validator(mode="after")
     def _check_scores(self) -> "Record":
         track = TRACKS[self.track]
-        for name, failed in track.failed_scores.items():
+        for name, metric in track.metrics.items():
             value = self.__dict__[name]
-            if value is None:
-                raise ValueError(f"a record of the {self.track} track needs {name}")
-            if self.status != "ok" and value != failed:
-                raise ValueError(f"a run with status {self.status} scores {name} = {failed}, not {value}")
+            if metric.added > self.score_revision:
+                if value is not None:
+                    raise ValueError(f"revision {self.score_revision} of the scores has no {name}")
+            elif metric.failed is not None:
+                if value is None:
+                    raise ValueError(f"a record of the {self.track} track needs {name}")
+                if self.status != "ok" and value != metric.failed:
+                    raise ValueError(
+                        f"a run with status {self.status} scores {name} = {metric.failed}, not {value}"
+                    )
         if fault := track.contradiction(self.__dict__, None):
             raise ValueError(fault)
         return self
@@ -135,21 +165,20 @@ def load_records(path: str | PathLike[str]) -> list[Record]:
 
 
 def parse_records(lines: Iterable[bytes], origin: str, first_line: int = 1) -> Iterator[Record]:
-    """Parse lines of the results file `origin`, which keep their line ends."""
+    """Parse lines of the results file `origin`, which keep their line ends.
+
+    Raises:
+        UsageError: for a line that is not a record, unless an interrupted write left it unfinished.
+    """
     for number, line in enumerate(lines, first_line):
         if not line.strip():
             continue
         try:
             yield Record.model_validate_json(line.decode("utf-8-sig", errors="replace"))
         except ValidationError as error:
-            first = error.errors()[0]
-            if first["type"] == "json_invalid" and not line.endswith(b"\n") and _is_torn(line):
+            if _is_torn(line, error):
                 return
-            field = ".".join(map(str, first["loc"]))
-            cause = f"{field}: {first['msg']}" if field else first["msg"]
-            if any(item["loc"] == ("schema_version",) for item in error.errors()):
-                cause = f"this release reads schema_version {SCHEMA_VERSION}. Upgrade sparse-envs"
-            raise UsageError(f"Line {number} of {origin} is not a record ({cause}).") from None
+            raise UsageError(f"Line {number} of {origin} is not a record ({_cause(line, error)}).") from None
 
 
 def changed_source(record: Record, hashes: dict[str, str]) -> str | None:
@@ -178,6 +207,22 @@ def slug(text: str) -> str:
     return f"{safe or 'x'}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
 
 
-def _is_torn(line: bytes) -> bool:
+def _is_torn(line: bytes, error: ValidationError) -> bool:
+    first = error.errors()[0]
+    if first["type"] != "json_invalid" or line.endswith(b"\n") or b"\r" in line.strip():
+        return False
+    if "trailing characters" in first["msg"] and b"\0" not in line:
+        return False
     # A crash can also leave zero bytes where data was due. Any other text is not ours to pass over.
     return line.rstrip(b"\0")[:1] in (b"{", b"")
+
+
+def _cause(line: bytes, error: ValidationError) -> str:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid" and b"\r" in line.strip():
+        return "its lines end in a carriage return (CR) alone. Save the file with LF or CRLF line ends"
+    for item in error.errors():
+        if item["loc"] == ("schema_version",):
+            return version_fault("schema_version", item["input"], SCHEMA_VERSION) or item["msg"]
+    field = ".".join(map(str, first["loc"]))
+    return f"{field}: {first['msg']}" if field else first["msg"]

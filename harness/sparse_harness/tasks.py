@@ -2,19 +2,35 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from sparse_harness.seeds import digest
 
 DEFAULT_TRACK = "recovery"
 Name = Annotated[str, Field(min_length=1, max_length=100)]
+Rung = Annotated[int, Field(ge=1, le=1000)]
 MAX_WORLDS = 100_000
 MAX_RUNS = 1_000_000
 MAX_BUDGET = 10_000_000
 
 
+def check_place(ladder: str | None, rung: int | None) -> None:
+    """Raise a `ValueError` unless there is both a ladder with a name and a rung, or neither."""
+    if ladder is None and rung is not None:
+        raise ValueError(f"rung = {rung} needs a ladder. Add the ladder's name, or remove the rung")
+    if ladder is not None and rung is None:
+        raise ValueError(f"ladder = {ladder!r} needs a rung. Add one, from 1 up, or remove the ladder")
+    if ladder is not None and not ladder.strip():
+        raise ValueError("the name of the ladder is blank. Name it, or remove the ladder and the rung")
+
+
 class Task(BaseModel):
-    """An environment with fixed settings, budget and limits. A released task never changes."""
+    """An environment with fixed settings, budget and limits. A released task never changes.
+
+    Attributes:
+        ladder, rung: its place in a series of ever harder tasks, from rung 1 up. Both are given or neither.
+            They only arrange reports, so they are no part of its hash.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
@@ -29,9 +45,17 @@ class Task(BaseModel):
     unique_truth: bool = True
     time_limit_s: float = Field(default=120.0, gt=0)
     memory_limit_mb: int = Field(default=4096, gt=0)
+    ladder: Name | None = None
+    rung: Rung | None = None
+
+    @model_validator(mode="after")
+    def _check_place(self) -> "Task":
+        check_place(self.ladder, self.rung)
+        return self
 
     @property
     def limits(self) -> tuple[float, int]:
+        """The seconds and the megabytes that a run may take."""
         return self.time_limit_s, self.memory_limit_mb
 
     @property

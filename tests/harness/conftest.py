@@ -7,24 +7,34 @@ from typer.testing import CliRunner
 from sparse_harness import Record
 from sparse_harness.cli import app
 from sparse_harness.suites import load_suite
+from sparse_harness.tracks.metric import SCORE_REVISION
 from sparse_harness.tracks.registry import TRACKS
+
+
+def _scores(track, score, world, revision):
+    if isinstance(score, str):
+        scores = track.failed_scores | {"status": score, "error": "it broke"}
+    elif track.name == "value":
+        scores = {"mapve": score, "rmse": 2.0, "msre": 9.0, "n_active": 4.0, "curve": [1.0, score]}
+    else:
+        nnz = 10 if score else 30 + world
+        scores = dict.fromkeys(track.failed_scores, 1.0 if score else 0.5)
+        scores |= {"solved": score, "sparse": score, "valid": True, "nnz": nnz, "reference_nnz": 10}
+        scores |= {"mcc": 0.9, "rec_loss": 0.0, "fit_loss": 0.0, "fitted_by_harness": True}
+        scores |= {"reason": None if score else f"nnz {nnz} against 10"}
+    later = {name for name, metric in track.metrics.items() if metric.added > revision}
+    return {name: value for name, value in scores.items() if name not in later}
 
 
 def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1, **fields):
     suite = load_suite(suite)
-    chosen, worlds = suite.tasks[:tasks], worlds or suite.n_worlds
+    chosen = suite.tasks[:tasks]
+    worlds = worlds or suite.n_worlds
+    revision = fields.get("score_revision", SCORE_REVISION)
     records = []
     for (number, task), world, repeat in product(enumerate(chosen), range(worlds), range(repeats)):
         score = scores(number, world) if callable(scores) else scores
-        if isinstance(score, str):
-            result = TRACKS[suite.track].failed_scores | {"status": score, "error": "it broke"}
-        elif suite.track == "value":
-            result = {"mapve": score, "rmse": 2.0, "msre": 9.0, "n_active": 4.0, "curve": [1.0, score]}
-        else:
-            nnz = 10 if score else 30 + world
-            result = {"solved": score, "sparse": score, "valid": True, "nnz": nnz, "reference_nnz": 10}
-            result |= {"recovery": 1.0 if score else 0.5, "mcc": 0.9, "rec_loss": 0.0, "fit_loss": 0.0}
-            result |= {"reason": None if score else f"nnz {nnz} against 10", "fitted_by_harness": True}
+        result = _scores(TRACKS[suite.track], score, world, revision)
         run = {"learner": name, "task": task.name, "world": world, "repeat": repeat, "status": "ok"}
         run |= {"steps": 100, "wall_time_s": 1.0, "cpu_time_s": 0.5, "track": suite.track, "key": "public"}
         run |= {"entry_point": "lab.method:learn", "settings": {}, "source_hash": "abc", "ranked": True}
@@ -32,6 +42,8 @@ def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1,
         run |= {"memory_limit_mb": task.memory_limit_mb, "suite": suite.name, "planned_worlds": worlds}
         run |= {"planned_tasks": [each.name for each in chosen], "planned_repeats": repeats}
         run |= {"version": "0.1.0", "dependencies": {"numpy": "2.0"}, "hardware": "a laptop"}
+        if revision > 1:
+            run |= {"schema_version": 2, "score_revision": revision, "ladder": task.ladder, "rung": task.rung}
         records.append(Record(**run | result | fields))
     return records
 

@@ -88,7 +88,8 @@ def test_a_bad_recording_is_refused_with_the_cause(change, message):
     [
         ({"obs": np.zeros(3)}, r"no array 'observations', only \['obs'\]"),
         (arrays() | {"reward": np.zeros(12)}, "'reward' is none of"),
-        (arrays() | {"format_version": 2}, "format version 2. Upgrade"),
+        (arrays() | {"format_version": 2}, "format_version is 2, .* Upgrade"),
+        (arrays() | {"format_version": "1"}, "the text .1.. Write the number without quotes"),
         (arrays() | {"inputs": np.full((12, 1), np.nan)}, "inputs holds nan"),
         (arrays() | {"inputs": np.full((12, 1), None)}, "Object arrays cannot be loaded"),
     ],

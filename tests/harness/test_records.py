@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparse_harness import UsageError, load_records
-from sparse_harness.records import slug
+from sparse_harness import UsageError, evaluate, load_records
+from sparse_harness.records import parse_records, slug
+from sparse_harness.tracks.metric import SCORE_REVISION
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "records_v1.jsonl"
+VERSION_2 = FIXTURE.with_name("records_v2.jsonl")
 LINES = [json.loads(line) for line in FIXTURE.read_text().splitlines()]
 
 
@@ -22,6 +24,51 @@ def test_version_1_opens_whole():
     assert [{key: record[key] for key in line} for record, line in zip(records, LINES, strict=True)] == LINES
 
 
+def test_version_1_is_of_the_first_revision():
+    assert {(r.schema_version, r.score_revision, r.ladder) for r in load_records(FIXTURE)} == {(1, 1, None)}
+
+
+def test_version_2_opens_whole():
+    records = load_records(VERSION_2)
+    lines = [json.loads(line) for line in VERSION_2.read_text().splitlines()]
+    assert [{key: record[key] for key in line} for record, line in zip(records, lines, strict=True)] == lines
+    assert {(record.schema_version, record.score_revision) for record in records} == {(2, 2)}
+    assert [(record.ladder, record.rung) for record in records] == [("counters", 1), *[(None, None)] * 2]
+    assert ["ladder" in line for line in lines] == [True, False, False]
+
+
+@pytest.mark.parametrize("path", [FIXTURE, VERSION_2], ids=["1", "2"])
+def test_a_record_is_written_again_as_it_was_read(path):
+    assert b"".join(record.line() for record in load_records(path)) == path.read_bytes()
+
+
+def test_a_run_copies_its_tasks_place_on_a_ladder(folder):
+    task = 'name = "small", env = "VectorIncrement-v0", budget = 100, ladder = "counters", rung = 2'
+    Path("mine.toml").write_text(f"worlds = 1\ntasks = [{{ {task} }}]")
+    (record,) = evaluate("oracle", suite="mine.toml")
+    assert (record.ladder, record.rung, record.score_revision) == ("counters", 2, SCORE_REVISION)
+
+
+def test_a_write_that_is_cut_anywhere_loses_only_its_own_record():
+    line = FIXTURE.read_bytes().splitlines(keepends=True)[0]
+    for end in range(len(line) - 1):
+        for padding in (b"", b"\0\0"):
+            assert len(list(parse_records([line, line[:end] + padding], "a file"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("end", "cause"), [(b"\r", r"carriage return \(CR\)"), (b" ", "trailing characters")]
+)
+def test_records_without_line_feeds_are_refused_and_kept(end, cause, folder):
+    content = FIXTURE.read_bytes().replace(b"\n", end)
+    Path("r.jsonl").write_bytes(content)
+    with pytest.raises(UsageError, match=cause):
+        load_records("r.jsonl")
+    with pytest.raises(UsageError, match=cause):
+        evaluate("oracle", out="r.jsonl")
+    assert Path("r.jsonl").read_bytes() == content
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "r.jsonl").write_bytes(b"\xef\xbb\xbf" + FIXTURE.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert load_records(tmp_path / "r.jsonl") == load_records(FIXTURE)
@@ -30,7 +77,11 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"schema_version": 2, "new": 1}, "Upgrade sparse-envs"),
+        ({"schema_version": 3, "new": 1}, "Upgrade sparse-envs"),
+        ({"schema_version": "1"}, "the text '1'. Write the number without quotes"),
+        ({"schema_version": 0}, "a whole number from 1"),
+        ({"score_revision": 2}, "needs schema_version 2"),
+        ({"schema_version": 2, "ladder": "dense"}, "needs a rung"),
         ({"recovery": float("nan")}, "recovery"),
         ({"recovery": 1.5}, "recovery"),
         ({"status": "timeout"}, "status timeout scores"),

@@ -11,6 +11,7 @@ from sparse_harness.tracks.recovery.trial import task_world
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "suite_v1.toml"
 TASK = '[[tasks]]\nname = "t"\nenv = "SparseLinear-v0"\n'
+RUNG = 'ladder = "a"\nrung = 1\n'
 
 
 @pytest.fixture
@@ -43,8 +44,17 @@ def test_worlds_keep_the_users_matrices_under_their_own_encoders():
     assert not np.allclose(worlds[0].E, worlds[1].E)
 
 
-def test_a_file_saved_on_windows_is_the_same_suite(path):
-    path.write_text(VERSION_1.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
+def test_a_place_on_a_ladder_is_no_part_of_a_tasks_hash(path):
+    path.write_text(TASK)
+    (plain,) = load_suite(path).tasks
+    path.write_text(TASK + RUNG)
+    (placed,) = load_suite(path).tasks
+    assert (placed.ladder, placed.rung, placed.hash) == ("a", 1, plain.hash)
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_file_with_other_line_ends_is_the_same_suite(path, newline):
+    path.write_text(VERSION_1.read_text(encoding="utf-8"), encoding="utf-8-sig", newline=newline)
     assert load_suite(path) == load_suite(VERSION_1)
 
 
@@ -83,6 +93,12 @@ def test_the_least_that_a_file_needs(path):
         ('include = ["increment5"]', "Did you mean 'increment-5'"),
         ('include = ["acrobot"]', "on the value track"),
         ("schema_version = 2\nnovelty = 1", "Upgrade sparse-envs"),
+        ('schema_version = "1"\n' + TASK, "the text '1'. Write the number without quotes"),
+        (TASK + "rung = 2", "in task 't': rung = 2 needs a ladder"),
+        (TASK + "ladder = 'a'", "in task 't': ladder = 'a' needs a rung"),
+        (TASK + "ladder = ' '\nrung = 1", "in task 't': the name of the ladder is blank"),
+        (TASK + "ladder = 'a'\nrung = 0", "rung = 0 in task 't' is not allowed"),
+        (TASK + RUNG + TASK.replace('"t"', '"u"') + RUNG, "'t' and 'u' are both on rung 1 of the ladder 'a'"),
         ("", "has no task"),
         pytest.param("include = " + "[" * 5000, "too deeply|not valid TOML", id="deep"),
         pytest.param("#" * (MAX_FILE_BYTES + 1), "at most 10,000,000 bytes", id="huge"),

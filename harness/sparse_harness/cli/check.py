@@ -17,7 +17,8 @@ from sparse_harness.cli.options import (
     parse_settings,
 )
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
-from sparse_harness.running.learners.finding import ORACLE, find_learner
+from sparse_harness.references import ORACLE
+from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
 from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.running.planning.tasks import check_tasks, choose_tasks, task_at_fault

@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.table import Table
 
 from sparse_harness.errors import UsageError
-from sparse_harness.running.learners.finding import ORACLE, find_learner, listed_learners
+from sparse_harness.references import ORACLE
+from sparse_harness.running.learners.finding import find_learner, listed_learners
 from sparse_harness.suites import shipped_suites, shipped_tasks
 
 

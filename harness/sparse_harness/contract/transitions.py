@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_harness.errors import version_fault
 from sparse_harness.numeric import finite_array, same_length
 
 FORMAT_VERSION = 1
@@ -129,9 +130,9 @@ class Transitions:
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
-            version = arrays.pop("format_version", FORMAT_VERSION)
-            if not np.array_equal(version, FORMAT_VERSION):
-                raise ValueError(f"It has format version {version}. Upgrade sparse-envs to read it.")
+            version = np.asarray(arrays.pop("format_version", FORMAT_VERSION)).tolist()
+            if version != FORMAT_VERSION:
+                raise ValueError(f"Its {version_fault('format_version', version, FORMAT_VERSION)}.")
             if missing := [name for name in COLUMNS[:3] if name not in arrays]:
                 raise ValueError(f"It has no array {missing[0]!r}, only {sorted(arrays)}.")
             if extra := sorted(arrays.keys() - set(COLUMNS)):

@@ -6,6 +6,7 @@ from collections import Counter
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record
+from sparse_harness.references import REFERENCES
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.running.planning.arguments import MAX_NAME_LENGTH
 from sparse_harness.seeds import PUBLIC_KEY
@@ -13,7 +14,7 @@ from sparse_harness.tasks import Suite, Task
 from sparse_harness.tracks.registry import TRACKS
 
 _WITHHELD = re.compile(r'"<(hidden|path) [0-9a-f]+>')
-_ENTRY_POINT = re.compile(r"oracle|\w[\w.]*:[\w.]+|\w[\w .+-]*\.py:[\w.]+")
+_ENTRY_POINT = re.compile(r"\w[\w.]*:[\w.]+|\w[\w .+-]*\.py:[\w.]+")
 
 
 def admit(records: list[Record], suite: Suite) -> LearnerResult:
@@ -53,6 +54,8 @@ def _check_learner(record: Record) -> None:
             "A setting is a secret or an absolute path, which records withhold, so nobody could rerun it. "
             "Give a path relative to the code."
         )
+    if record.entry_point in REFERENCES:
+        return
     if record.entry_point.startswith("__main__:") or not _ENTRY_POINT.fullmatch(record.entry_point):
         raise UsageError(
             f"Nobody could rerun the entry point {record.entry_point!r:.120}. Save the learner in a file or "

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from sparse_harness.errors import UsageError, unknown
+from sparse_harness.errors import UsageError, unknown, version_fault
 from sparse_harness.leaderboard.admission import admit
 from sparse_harness.leaderboard.sources import THIS_REPOSITORY, parse_source
 from sparse_harness.records import Record, load_records, slug
@@ -165,6 +165,8 @@ def _read_toml(form: type[_Form], path: Path) -> _Form:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"{path.name} is not valid TOML: {error}.") from None
+    if fault := version_fault("schema_version", table.get("schema_version", 1), 1):
+        raise UsageError(f"In {path.name}, {fault}.")
     return validated(form, table, path.name)
 
 

@@ -23,7 +23,7 @@ from sparse_harness.leaderboard.entries import (
 )
 from sparse_harness.leaderboard.sources import FORMS, THIS_REPOSITORY, Commit, parse_source
 from sparse_harness.records import Record, load_records, slug
-from sparse_harness.reporting.results import ORACLE
+from sparse_harness.references import REFERENCES
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
 
@@ -105,7 +105,7 @@ def _credit(
     records: list[Record], authors: list[str], link: str | None, install: str | None
 ) -> dict[str, Any]:
     """Fill in what follows from the rest: all of it for a shipped learner, and a git source's link."""
-    if records[0].entry_point == ORACLE or records[0].entry_point.startswith("sparse_baselines."):
+    if records[0].entry_point in REFERENCES or records[0].entry_point.startswith("sparse_baselines."):
         authors, link = authors or [DEVELOPERS], link or THIS_REPOSITORY
         # The records share one source hash, so any commit that held the code unchanged will do.
         commits = [r.learner_commit for r in records if re.fullmatch("[0-9a-f]{40}", r.learner_commit or "")]

@@ -12,12 +12,13 @@ import numpy as np
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record, changed_source
+from sparse_harness.references import ORACLE, REFERENCES
 from sparse_harness.reporting.intervals import Estimate, Resampled, resample, wilson
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track
 
-ORACLE, CONTROLS = "oracle", "sparse_baselines.controls:"
+CONTROLS = "sparse_baselines.controls:"
 _IDENTITY = ("entry_point", "settings", "source_hash", "key")
 
 
@@ -117,10 +118,10 @@ class LearnerResult:
 
     @property
     def kind(self) -> str:
-        """`ranked`, or why not: `oracle`, `control` or `unranked`."""
+        """`ranked`, or why not: `oracle`, `reference`, `control` or `unranked`."""
         entry_point = self.records[0].entry_point
-        if entry_point == ORACLE:
-            return "oracle"
+        if entry_point in REFERENCES:
+            return ORACLE if entry_point == ORACLE else "reference"
         if entry_point.startswith(CONTROLS):
             return "control"
         return "ranked" if all(record.ranked for record in self.records) else "unranked"

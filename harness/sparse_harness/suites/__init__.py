@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sparse_harness.errors import MissingExtra, UsageError, unknown
+from sparse_harness.errors import MissingExtra, UsageError, unknown, version_fault
 from sparse_harness.paths import user_path
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
@@ -96,8 +96,8 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise UsageError(f"A suite file holds at most {MAX_FILE_BYTES:,} bytes.")
     document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    if isinstance(version := document.get("schema_version"), int) and version > 1:
-        raise UsageError(f"It has schema_version {version}. Upgrade sparse-envs to read it.")
+    if fault := version_fault("schema_version", document.get("schema_version", 1), 1):
+        raise UsageError(f"Its {fault}.")
     if isinstance(document.get("tasks"), dict):
         raise UsageError("Start each task with [[tasks]], in double brackets, and give it a name key.")
     file: _SuiteFile = _validated(_SuiteFile, document, "")
@@ -121,6 +121,7 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
             raise UsageError(
                 f"The task {task.name!r} is on the {task.track} track, but the suite on {file.track}."
             )
+    _check_rungs(tasks)
     return Suite(
         name=file.name or path.stem,
         track=file.track,
@@ -128,6 +129,16 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
         n_worlds=file.worlds,
         tasks=tuple(tasks),
     )
+
+
+def _check_rungs(tasks: list[Task]) -> None:
+    places: dict[tuple[str, int | None], Task] = {}
+    for task in tasks:
+        if task.ladder and (first := places.setdefault((task.ladder, task.rung), task)) is not task:
+            raise UsageError(
+                f"The tasks {first.name!r} and {task.name!r} are both on rung {task.rung} of the ladder "
+                f"{task.ladder!r}. Give each its own rung."
+            )
 
 
 def _validated(form: type[BaseModel], table: dict[str, Any], place: str) -> Any:
@@ -141,6 +152,8 @@ def _validated(form: type[BaseModel], table: dict[str, Any], place: str) -> Any:
         key = ".".join(map(str, first["loc"]))
         if first["type"] == "missing":
             raise UsageError(f"The key {key!r} is missing{place}.") from None
+        if not key:
+            raise UsageError(f"There is a fault{place}: {first['ctx']['error']}.") from None
         value = first["input"]
         quoted = isinstance(value, str) and value.replace(".", "", 1).isdigit()
         advice = "Write numbers without quotes" if quoted else first["msg"]

@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
+# Rises whenever the same model on the same world could get another score. docs/scores.md lists the revisions.
+SCORE_REVISION = 2
+
 Count = Annotated[int, Field(ge=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1 + 1e-9)]
@@ -34,6 +37,8 @@ class Metric:
         format: how `format` writes its mean. A rate is always a percentage.
         close: the tolerance of a rerun on a machine that rounds alike, or None if it is not compared.
         wide: the same on any other machine.
+        added: the revision of the scores that added it. Records of an earlier revision lack it.
+        revised: the revision that last changed how it is measured, if any did.
         shades: five values from worst to best. A cell of a heatmap is one shade darker for each that its
             score beats.
     """
@@ -47,6 +52,8 @@ class Metric:
     format: str = ".3g"
     close: Tolerance | None = EQUAL
     wide: Tolerance | None = EQUAL
+    added: int = 1
+    revised: int = 1
     shades: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1 - 1e-10)
 
     @property
@@ -65,9 +72,18 @@ class Metric:
         return self.type is bool
 
     @property
+    def is_share(self) -> bool:
+        """Whether its values lie between 0 and 1, as those of a rate do."""
+        return self.is_rate or self.type is Share
+
+    @property
     def sign(self) -> int:
         """-1 where lower is better, and otherwise 1."""
         return -1 if self.better == "lower" else 1
+
+    def alike_in(self, revision: int, other: int) -> bool:
+        """Whether records of these two revisions of the scores hold the same measure under its name."""
+        return revision == other or min(revision, other) >= max(self.added, self.revised)
 
     def text(self, mean: float) -> str:
         """Write a mean. A rate shows as 0% only for none, and as 100% only for all."""

@@ -13,10 +13,10 @@ from typing import Any
 
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.paths import user_path
+from sparse_harness.references import ORACLE
 from sparse_harness.running.learners.pickling import pack
 from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
 
-ORACLE = "oracle"
 # Slow to import and safe to fork, so a learner that uses them finds them loaded.
 _PRELOADED = ("scipy", "sklearn", "torch", "stable_baselines3")
 

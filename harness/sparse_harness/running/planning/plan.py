@@ -10,7 +10,7 @@ from typing import Any
 
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, RunId
+from sparse_harness.records import SCHEMA_VERSION, Record, RunId
 from sparse_harness.running.learners.extra_sources import relative_path, source_label
 from sparse_harness.running.learners.finding import Learner, find_learner
 from sparse_harness.running.planning.arguments import check_label, json_settings, parse_shard
@@ -19,6 +19,7 @@ from sparse_harness.running.planning.provenance import learner_commit, public_se
 from sparse_harness.running.planning.tasks import check_tasks, choose_tasks, env_path, env_sources
 from sparse_harness.suites import shipped_tasks
 from sparse_harness.tasks import MAX_RUNS, MAX_WORLDS, Task
+from sparse_harness.tracks.metric import SCORE_REVISION
 from sparse_harness.tracks.registry import TRACKS
 
 # A record lists all the planned tasks only if their names, as JSON, take at most this many characters.
@@ -98,6 +99,8 @@ class Plan:
         return Record(
             **job.run._asdict(),
             **measured,
+            schema_version=SCHEMA_VERSION,
+            score_revision=SCORE_REVISION,
             learner=self.name,
             status=result.status,
             track=task.track,
@@ -113,6 +116,8 @@ class Plan:
             memory_limit_mb=task.memory_limit_mb,
             ranked=task.hash == official.hash and task.limits == official.limits,
             suite=self.suite,
+            ladder=task.ladder,
+            rung=task.rung,
             planned_tasks=list(self.tasks) if lists_all else [task.name],
             n_planned_tasks=None if lists_all else len(self.tasks),
             planned_worlds=self.n_worlds,

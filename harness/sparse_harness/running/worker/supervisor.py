@@ -14,7 +14,8 @@ import psutil
 from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.errors import InvalidModel, UsageError
-from sparse_harness.running.learners.finding import ORACLE, Learner, with_sources_on_disk
+from sparse_harness.references import ORACLE
+from sparse_harness.running.learners.finding import Learner, with_sources_on_disk
 from sparse_harness.running.planning.job import Job, Result
 from sparse_harness.running.planning.tasks import task_at_fault
 from sparse_harness.running.processes.wire import ConnectionLost

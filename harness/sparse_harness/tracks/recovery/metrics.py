@@ -6,11 +6,13 @@ from sparse_harness.tracks.metric import Count, Metric, NonNegative, Share, Tole
 
 # The wide tolerances are for answers that are arbitrary, as an eigenbasis of the identity is: another BLAS
 # picks another.
-_verdict = partial(Metric, type=bool, better="higher", failed=False)
+_verdict = partial(Metric, type=bool, better="higher", failed=False, revised=2)
 _share = partial(
     Metric, type=Share, better="higher", format=".2f", close=Tolerance(1e-3), wide=Tolerance(0.3)
 )
-_edges = partial(Metric, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5))
+_edges = partial(
+    Metric, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5), revised=2
+)
 _loss = partial(Metric, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), wide=None)
 _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 
@@ -28,7 +30,7 @@ METRICS = by_name(
         meaning="Every latent can be read from the features, and predicted, within the task's tolerance.",
         wide=None,
     ),
-    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None),
+    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None, revised=2),
     _share(
         name="recovery",
         meaning="How much of each feature is its own latent and nothing else, from 0 to 1.",
@@ -39,7 +41,11 @@ METRICS = by_name(
     Metric(name="reference_nnz", meaning="The number of non-zero weights in the truth.", type=Count),
     _edges(name="shd", meaning="The number of edges that are missing or extra against the true graph."),
     _loss(name="rec_loss", meaning="The squared error of latents that are read from the features."),
-    _loss(name="fit_loss", meaning="The squared error of next latents that the pruned model predicts."),
+    _loss(
+        name="fit_loss",
+        meaning="The squared error of next latents that the pruned model predicts.",
+        revised=2,
+    ),
     Metric(
         name="fitted_by_harness",
         meaning="The model came without matrices, so the harness fitted them.",

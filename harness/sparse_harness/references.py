@@ -1,0 +1,8 @@
+"""The learners that live in the harness. They read the truth, so they mark the scale and are never ranked."""
+
+# Returns the true model.
+ORACLE = "oracle"
+# Is trained on the true latents, to show what a task's budget and limits allow.
+SUPERVISED = "supervised"
+# Each is both a name for `sparse-envs run` and the `entry_point` of its records.
+REFERENCES = (ORACLE, SUPERVISED)
