@@ -20,7 +20,7 @@ from sparse_baselines.scope.readings import with_encoder
 from sparse_baselines.tile_coding import PAPER_SETTINGS
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Record, evaluate
-from sparse_harness.reporting.intervals import resample
+from sparse_harness.seeds import digest
 from sparse_harness.tracks.value.pictures import draw_pattern
 from sparse_harness.tracks.value.scorer import CURVE_STRIDE
 from sparse_harness.tracks.value.trial import on_policy_transitions
@@ -74,13 +74,20 @@ def run_all(folder: Path, n_worlds: int, n_few: int) -> Runs:
     return runs
 
 
+def bootstrap(scores: np.ndarray, task: str) -> list[float]:
+    """Return the mean of a task's worlds, and the ends of its 95% percentile interval from 2,000 draws."""
+    rng = np.random.default_rng(int(digest(task), 16))
+    means = scores[rng.integers(len(scores), size=(2000, len(scores)))].mean(axis=1)
+    return [scores.mean(), *np.quantile(means, [0.025, 0.975])]
+
+
 def print_table(runs: Runs, names: list[str], field: str, n_worlds: int, digits: int) -> None:
     print(f"\n{field}, {n_worlds} worlds\n\n| | {' | '.join(TASKS)} |\n|---|---|---|---|")
     for name in names:
         cells = []
         for task in TASKS:
             scores = np.array([record[field] for record in runs[name, task][:n_worlds]])
-            mean, low, high = (f"{end:.{digits}f}" for end in resample(scores, task).estimate())
+            mean, low, high = (f"{end:.{digits}f}" for end in bootstrap(scores, task))
             cells.append(f"{mean} ({low}-{high})" if len(scores) == n_worlds else "")
         print(f"| `{name}` | {' | '.join(cells)} |")
 
@@ -92,7 +99,7 @@ def draw_curves(runs: Runs) -> Figure:
         styles = [(f"C{index}", "-") for index in range(len(LEARNERS))] + [(grey, "--") for grey in greys]
         for name, (colour, line) in zip(LEARNERS | HASHED, styles, strict=True):
             curves = np.array([record.curve for record in runs[name, task]])
-            mean, low, high = np.transpose([resample(point, task).estimate() for point in curves.T])
+            mean, low, high = np.transpose([bootstrap(point, task) for point in curves.T])
             samples = CURVE_STRIDE * np.arange(1, len(mean) + 1)
             axes.plot(samples, mean, line, color=colour, linewidth=1.3, label=name)
             axes.fill_between(samples, low, high, color=colour, alpha=0.15, linewidth=0)

@@ -1,4 +1,7 @@
-"""The published numbers cannot drift from the records, nor the records from the code."""
+"""The published numbers cannot drift from the records, nor the records from the code.
+
+An entry of an older revision of the scores is compared only on the scores that have not been revised since.
+"""
 
 from pathlib import Path
 
@@ -58,4 +61,8 @@ def test_published_records_are_repeated_by_todays_code(suite, learner, tasks, to
     published = load_entry(LEADERBOARDS / suite / learner).result.records
     rerun = evaluate(learner, suite=suite, tasks=tasks, worlds=1)
     assert len(rerun) == len(tasks) and not any(record.failed for record in rerun)
+    if published[0].score_revision == 1:
+        # Under revision 1 some baselines pruned for themselves, which the harness now does for them.
+        published = [record.model_copy(update={"fitted_by_harness": None}) for record in published]
+        rerun = [record.model_copy(update={"fitted_by_harness": None}) for record in rerun]
     assert list(differences(published, rerun, tolerances)) == []

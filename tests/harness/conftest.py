@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -6,7 +7,8 @@ from typer.testing import CliRunner
 
 from sparse_harness import Record
 from sparse_harness.cli import app
-from sparse_harness.suites import load_suite
+from sparse_harness.suites import load_suite, shipped_suites
+from sparse_harness.tasks import Suite, Task
 from sparse_harness.tracks.metric import SCORE_REVISION
 from sparse_harness.tracks.registry import TRACKS
 
@@ -48,6 +50,20 @@ def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1,
     return records
 
 
+@contextmanager
+def _ladder_suite(ladders):
+    tasks = [
+        Task(name=f"{ladder}-{rung}", env="SparseLinear-v0", ladder=ladder, rung=rung)
+        for ladder in ladders
+        for rung in range(1, 5)
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(
+            shipped_suites(), "climb", Suite(name="climb", track="recovery", n_worlds=5, tasks=tasks)
+        )
+        yield "climb"
+
+
 def _saved(records, path="results.jsonl"):
     Path(path).write_bytes(b"".join(record.line() for record in records))
     return Path(path)
@@ -61,6 +77,12 @@ def _invoke(*arguments):
 def made_up():
     """Make up a learner's records. `scores(task number, world)` gives solved, a MAPVE, or a failed status."""
     return _made_up
+
+
+@pytest.fixture(scope="session")
+def ladder_suite():
+    """A context in which this process has a shipped suite of these ladders, with 4 rungs and 5 worlds."""
+    return _ladder_suite
 
 
 @pytest.fixture(scope="session")

@@ -3,15 +3,10 @@ import io
 import math
 import re
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
 from sparse_harness import UsageError
 from sparse_harness.reporting.export import flat_rows
-from sparse_harness.reporting.intervals import across_tasks, resample, wilson
 from sparse_harness.reporting.standings import make_boards
 from sparse_harness.reporting.tables import print_report
 
@@ -30,24 +25,6 @@ def printed(capsys, monkeypatch):
         return capsys.readouterr().out
 
     return show
-
-
-@given(st.integers(1, 60), st.floats(0, 1))
-def test_wilson_agrees_with_scipy(n_worlds, rate):
-    n_solved = round(rate * n_worlds)
-    expected = stats.binomtest(n_solved, n_worlds).proportion_ci(method="wilson")
-    found = wilson((np.arange(n_worlds) < n_solved).astype(float))
-    assert found == pytest.approx((n_solved / n_worlds, *expected), abs=1e-9)
-
-
-def test_the_stratified_bootstrap_agrees_with_scipy():
-    rng = np.random.default_rng(0)
-    tasks = [rng.normal(0, 1, 20), rng.normal(50, 3, 40)]
-    expected = stats.bootstrap(
-        tasks, lambda a, b, axis: (a.mean(axis) + b.mean(axis)) / 2, method="percentile", rng=rng
-    )
-    found = across_tasks([resample(scores, str(number)) for number, scores in enumerate(tasks)])
-    assert found[1:] == pytest.approx(tuple(expected.confidence_interval), abs=0.05)
 
 
 def test_failed_and_missing_runs_stay_in_the_denominator(made_up, printed):
@@ -99,6 +76,41 @@ def test_two_learners_are_not_mixed_under_one_name(made_up, change):
         make_boards(made_up("a", True)[:6] + made_up("a", True, **change)[6:])
 
 
+def test_the_settings_that_differ_are_named(made_up):
+    common = {f"a_long_setting_{number}": number for number in range(20)}
+    one = made_up("a", True, settings=common | {"net": {"depth": 2, "width": 8}})
+    other = made_up("a", True, settings=common | {"net": {"depth": 3, "width": 8}, "rate": 0.1})
+    with pytest.raises(UsageError, match=re.escape("(net.depth: 2 against 3; rate: unset against 0.1)")):
+        make_boards(one + other)
+
+
+@pytest.mark.parametrize("rivals", [[], ["b"]])
+def test_a_policys_return_stands_beside_that_of_random_play(rivals, made_up, printed):
+    others = [record for name in rivals for record in made_up(name, True)]
+    with_policy = made_up("a", True, tasks=1, eval_return=7.5, random_return=1.25) + others
+    assert re.search(r"eval_return +random_return\n.*\na +increment-5 +7.5 +1.25", printed(with_policy))
+    row = rows(with_policy)["a", "increment-5"]
+    assert (row["eval_return"], row["random_return"]) == (7.5, 1.25)
+    for format in ("table", "csv"):
+        assert "return" not in printed(made_up("a", True) + others, format=format)
+
+
+def test_a_report_says_whose_graphs_the_harness_fitted(made_up, printed):
+    own = made_up("own", True, fitted_by_harness=False)
+    mixed = made_up("mixed", True)[:3] + made_up("mixed", True, fitted_by_harness=False)[3:]
+    records = own + mixed + made_up("helped", True)
+    assert "pruned the graphs of helped, mixed (in some runs)." in printed(records)
+    assert "harness" not in printed(own)
+    answers = [rows(records)["mixed", task]["own_model"] for task in ("(all)", "increment-5", "bandit-10")]
+    assert answers == ["some", "no", "yes"]
+
+
+def test_a_task_that_was_not_run_is_a_certain_failure(made_up):
+    table = rows(made_up("picky", True, tasks=1) + made_up("thorough", True))
+    assert table["picky", "(all)"]["solved_high"] == 0.25
+    assert (table["thorough", "(all)"]["rank_worst"], table["picky", "(all)"]["rank_best"]) == (1, 2)
+
+
 def test_two_definitions_of_a_task_are_not_mixed(made_up):
     with pytest.raises(UsageError, match="'increment-5' has two definitions"):
         make_boards(made_up("a", True) + made_up("b", True, task_hash="other"))
@@ -111,6 +123,7 @@ def test_ranks_show_ties_and_leave_out_what_is_unranked(made_up):
     records = solving("best", lambda task: 18) + solving("worst", lambda task: 1)
     records += solving("near", lambda task: 10) + solving("nearer", lambda task: 10 + (task == 0))
     records += solving("truth", lambda task: 20, entry_point="oracle")
+    records += solving("taught", lambda task: 19 + task % 2, entry_point="supervised")
     records += solving("pca", lambda task: 0, entry_point="sparse_baselines.controls:pca")
     records += solving("more-time", lambda task: 19, ranked=False)
     (board,) = make_boards(records)
@@ -120,6 +133,7 @@ def test_ranks_show_ties_and_leave_out_what_is_unranked(made_up):
         ("near", (2, 3)),
         ("worst", (4, 4)),
         ("truth", "oracle"),
+        ("taught", "reference"),
         ("more-time", "unranked"),
         ("pca", "control"),
     ]
@@ -134,7 +148,7 @@ def test_pairing_sees_a_gap_that_separate_intervals_hide(made_up, printed):
     assert re.search(r"new +-0.010 +-0.010 to -0.010 +120 +better", printed(records, against="base"))
 
 
-def test_one_world_gives_no_bootstrap_interval_and_no_winner(made_up, printed):
+def test_one_world_gives_no_interval_and_no_winner(made_up, printed):
     records = made_up("a", 0.1, suite="value", worlds=1) + made_up("b", 0.9, suite="value", worlds=1)
     (board,) = make_boards(records)
     assert [row.rank for row in board.rows] == [(1, 2), (1, 2)] and math.isnan(board.rows[0].score.low)

@@ -173,7 +173,7 @@ def test_a_change_is_never_mixed_with_old_records(folder):
     one = {"tasks": ["increment-5"], "worlds": 1, "out": OUT}
     old = evaluate(COUNTED, **one)
     changes = {
-        "the settings {}": {"settings": {"size": 2}},
+        "other settings .size: unset against 2": {"settings": {"size": 2}},
         "the key 'public'": {"key": "dev"},
         "not 'other'": {"name": "other", "rerun": "all"},
         "other limits": {"time_limit_s": 5},

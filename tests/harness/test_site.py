@@ -140,6 +140,27 @@ def test_downloads_hold_the_boards_numbers(site):
     assert listed[0]["solved"] == pytest.approx(1 - 1 / n_tasks, abs=1e-6)
 
 
+def test_a_ladder_is_drawn_for_a_phone_in_both_themes(made_up, ladder_suite, enter, invoke, page, folder):
+    with ladder_suite([AWKWARD[0]]) as suite:
+        enter(made_up(AWKWARD[1], lambda task, world: task < 2, suite=suite))
+        for out in ("site", "again"):
+            invoke("leaderboard", "--out", out)
+        assert contents(folder / "site") == contents(folder / "again")
+        page.goto((folder / "site/climb.html").as_uri())
+        assert page.locator(".rungs tr").all_inner_texts() == [f"learner\t{AWKWARD[0]}", f"{AWKWARD[1]}\t2"]
+        for theme in ("light", "dark"):
+            page.emulate_media(color_scheme=theme)
+            page.wait_for_function(
+                "end => [...document.images].every(img => img.currentSrc.endsWith(end) && img.width > 300)",
+                arg=f".{theme}.svg",
+            )
+        assert page.locator("img").count() == page.locator(".panels img").count() >= 2
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        shutil.rmtree("leaderboards/climb")
+        invoke("leaderboard", "--out", "again")
+        assert not list(Path("again").rglob("*.svg"))
+
+
 def test_two_builds_are_identical(site, cli, folder):
     shutil.copytree(site.parent / "leaderboards", "leaderboards")
     assert cli("leaderboard", "--out", "again", "--check").returncode == 0

@@ -50,6 +50,13 @@ def test_a_shipped_learner_is_pinned_to_its_commit_here(made_up, saved, invoke, 
         invoke("submit", saved(dirty), "--replace")
 
 
+@pytest.mark.parametrize(("name", "kind"), [("oracle", "oracle"), ("supervised", "reference")])
+def test_a_reference_is_ours_and_has_no_rank(name, kind, made_up, saved, invoke, folder):
+    invoke("submit", saved(made_up(name, True, entry_point=name, learner_commit="b" * 40)))
+    assert load_entry(Path("leaderboards/quick", name)).card.link == "this-repository"
+    assert f"| {kind} | {name} | 100% |" in Path("leaderboards/README.md").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -123,6 +130,8 @@ def test_someone_elses_readme_is_left_alone(made_up, enter):
         (lambda entry: edit(entry / "entry.toml", "lab.method", "lab.other"), "but the records"),
         (lambda entry: edit(entry / "entry.toml", "link", 'state = "verified"\nlink'), "state: Extra"),
         (lambda entry: edit(entry / "entry.toml", "link =", "link"), "not valid TOML"),
+        (lambda entry: edit(entry / "entry.toml", "version = 1", 'version = "1"'), "without quotes"),
+        (lambda entry: edit(entry / "entry.toml", "version = 1", "version = 2"), "Upgrade sparse-envs"),
         (lambda entry: edit(entry / "records.jsonl", '"world":1', '"world":0'), "duplicated"),
         (lambda entry: edit(entry / "records.jsonl", '"solved":true', '"solved":1'), "Line 1"),
         (lambda entry: (entry / "records.jsonl").unlink(), "no records.jsonl"),

@@ -12,12 +12,16 @@ def report(
     against: Annotated[
         str | None, typer.Option(metavar="NAME", help="Add each learner's paired difference from this one.")
     ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders: .png, .pdf, .svg or .jpg.")
+    ] = None,
 ) -> None:
     """Print the scores in results files, with 95% intervals."""
     from sparse_harness.records import load_records
     from sparse_harness.reporting.tables import print_report
 
-    print_report([record for file in files for record in load_records(file)], format=format, against=against)
+    records = [record for file in files for record in load_records(file)]
+    print_report(records, format=format, against=against, plot=plot)
 
 
 def show(

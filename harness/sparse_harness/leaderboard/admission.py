@@ -11,6 +11,7 @@ from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.running.planning.arguments import MAX_NAME_LENGTH
 from sparse_harness.seeds import PUBLIC_KEY
 from sparse_harness.tasks import Suite, Task
+from sparse_harness.tracks.metric import SCORE_REVISION
 from sparse_harness.tracks.registry import TRACKS
 
 _WITHHELD = re.compile(r'"<(hidden|path) [0-9a-f]+>')
@@ -39,6 +40,7 @@ def admit(records: list[Record], suite: Suite) -> LearnerResult:
             )
         _check_run(record, tasks[record.task])
     (result,) = gather(records)
+    _check_revision(result)
     _check_complete(result, suite)
     if result.kind == "unranked":
         raise UsageError("Some runs are marked unranked. Run the suite again with its own limits.")
@@ -87,6 +89,19 @@ def _contradiction(record: Record, task: Task) -> str | None:
     if record.steps > record.budget:
         return "it has more steps than its budget"
     return TRACKS[task.track].contradiction(dict(record), task)
+
+
+def _check_revision(result: LearnerResult) -> None:
+    if len(result.revisions) > 1:
+        raise UsageError(
+            f"The records mix revisions {' and '.join(map(str, result.revisions))} of the scores. Do all the "
+            "runs with one release, with --rerun all or a new --out."
+        )
+    if result.revisions[0] > SCORE_REVISION:
+        raise UsageError(
+            f"The records have revision {result.revisions[0]} of the scores, and this release knows up to "
+            f"{SCORE_REVISION}. Upgrade sparse-envs."
+        )
 
 
 def _check_complete(result: LearnerResult, suite: Suite) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from sparse_envs.arrays import Array
 from sparse_harness.records import Record
 from sparse_harness.reporting.results import LearnerResult
-from sparse_harness.tracks.metric import EQUAL, Tolerance
+from sparse_harness.tracks.metric import EQUAL, Metric, Tolerance
 from sparse_harness.tracks.registry import TRACKS
 
 # Which of a metric's two tolerances applies.
@@ -24,7 +24,8 @@ def differences(
 ) -> Iterator[str]:
     """Describe how `rerun` fails to repeat the published records of its runs.
 
-    By default the tolerances are `CLOSE` if the two machines round alike, and `WIDE` if not.
+    By default the tolerances are `CLOSE` if the two machines round alike, and `WIDE` if not. Records of two
+    revisions of the scores are compared only on what both measure alike.
     """
     claims = {record.run: record for record in published}
     # These two statuses depend on the machine, and can only have lowered the published score.
@@ -46,14 +47,26 @@ def differences(
 
 def _rounds_alike(claim: Record, new: Record) -> bool:
     fingerprint = TRACKS[new.track].fingerprint
-    return fingerprint is None or claim[fingerprint.name] == new[fingerprint.name]
+    if fingerprint is None:
+        return True
+    return bool(_alike([fingerprint], claim, new)) and claim[fingerprint.name] == new[fingerprint.name]
+
+
+def _alike(metrics: Iterable[Metric], one: Record, other: Record) -> list[Metric]:
+    return [metric for metric in metrics if metric.alike_in(one.score_revision, other.score_revision)]
+
+
+def _shared_headline(one: Record, other: Record) -> list[Metric]:
+    metrics = _alike(TRACKS[one.track].headline, one, other)
+    return [metric for metric in metrics if one[metric.name] is not None]
 
 
 def _compared(claim: Record, new: Record, strictness: Strictness) -> dict[str, Tolerance | None]:
     """Return the fields on which two records of one run must agree, each with its tolerance."""
     if claim.status != new.status:
         return {"status": EQUAL}
-    scores = {name: getattr(metric, strictness) for name, metric in TRACKS[new.track].metrics.items()}
+    metrics = _alike(TRACKS[new.track].metrics.values(), claim, new)
+    scores = {metric.name: getattr(metric, strictness) for metric in metrics}
     return scores | dict.fromkeys(["steps", "explored"] if new.status == "ok" else [], EQUAL)
 
 
@@ -62,7 +75,7 @@ def _steady_gains(pairs: list[tuple[Record, Record]]) -> Iterator[str]:
 
     Rounding favours neither side, so by Hoeffding's bound the gains pass this sum once in 250 tries.
     """
-    for metric in TRACKS[pairs[0][0].track].headline:
+    for metric in _shared_headline(*pairs[0]):
         field = metric.name
         gains = np.array([metric.sign * (claim[field] - new[field]) for claim, new in pairs])
         if gains.sum() > max(np.sqrt(2 * np.log(250)) * np.linalg.norm(gains), 1e-3 * len(gains)):
@@ -75,9 +88,9 @@ def shortfalls(published: LearnerResult, fresh: LearnerResult) -> Iterator[str]:
     To an honest learner the public and the fresh worlds are alike, so a one-sided permutation test within
     each task is exact. Bonferroni's rule keeps all the tests together to `FALSE_ALARM_RATE`.
     """
-    metrics = published.track.headline
+    metrics = _shared_headline(published.records[0], fresh.records[0])
     rng = np.random.default_rng(0)
-    level = FALSE_ALARM_RATE / (len(metrics) * (len(fresh.tasks) + 1))
+    level = FALSE_ALARM_RATE / (max(len(metrics), 1) * (len(fresh.tasks) + 1))
     for metric in metrics:
         field = metric.name
         tests = {

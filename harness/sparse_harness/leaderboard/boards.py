@@ -4,45 +4,69 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparse_harness.leaderboard.entries import Entry, entry_folders, load_entry
-from sparse_harness.reporting import layout
+from sparse_harness.reporting import cells, layout
 from sparse_harness.reporting.layout import Table
-from sparse_harness.reporting.results import LearnerResult
+from sparse_harness.reporting.notes import unlike_scores
 from sparse_harness.reporting.standings import Board, Standing, make_board
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
-from sparse_harness.tracks.track import Trait
+from sparse_harness.tracks.metric import SCORE_REVISION
 
 
 @dataclass(frozen=True)
 class SuiteBoard:
+    """A suite's board, and its entries by name."""
+
     suite: Suite
     board: Board
     entries: dict[str, Entry]
 
     def labels(self, row: Standing) -> dict[str, str]:
         """Return the columns that a leaderboard adds to a report."""
-        traits = {trait.name: _answer(trait, row.result) for trait in self.board.track.traits}
+        traits = {trait.name: row.result.answer(trait) or cells.NOTHING for trait in self.board.track.traits}
         return traits | {"state": self.entries[row.result.name].state}
 
     def ranking(self) -> Table:
-        table, labels = layout.ranking_table(self.board), [self.labels(row) for row in self.board.rows]
+        """Return a report's ranking, with the columns of `labels`."""
+        table = layout.ranking_table(self.board)
+        labels = [self.labels(row) for row in self.board.rows]
         meanings = [f"{trait.name.capitalize()}: {trait.meaning}." for trait in self.board.track.traits]
-        if self.board.track.ranked_by.is_rate:
-            meanings.append("An interval has no width where all the worlds of each task agree.")
         return replace(
             table,
             header=[*table.header, *labels[0]],
-            rows=[[*cells, *more.values()] for cells, more in zip(table.rows, labels, strict=True)],
+            rows=[[*row, *more.values()] for row, more in zip(table.rows, labels, strict=True)],
             align=table.align + "l" * len(labels[0]),
-            notes=[*([" ".join(meanings)] if meanings else []), *table.notes],
+            notes=[*([" ".join(meanings)] if meanings else []), *table.notes, *self._age_notes()],
         )
 
     def tables(self) -> list[Table]:
-        return [self.ranking(), layout.task_table(self.board)]
+        """Return the ranking, the highest rungs if there are ladders, and the scores by task."""
+        rungs = layout.rung_table(self.board)
+        return [self.ranking(), *([rungs] if rungs else []), *layout.task_tables(self.board)]
+
+    @property
+    def older_entries(self) -> list[Entry]:
+        """The entries that an earlier revision of the scores than today's made."""
+        return [entry for entry in self.entries.values() if entry.score_revision < SCORE_REVISION]
 
     @property
     def summary(self) -> str:
+        """The suite's description and size."""
         return f"{self.suite.description} {len(self.suite.tasks)} tasks, {self.suite.n_worlds} worlds each."
+
+    def _age_notes(self) -> list[str]:
+        if not (older := self.older_entries):
+            return []
+        who = (
+            "All entries"
+            if len(older) == len(self.entries)
+            else f"{len(older)} of {len(self.entries)} entries"
+        )
+        note = f"{who} have an older revision of the scores than today's, which is {SCORE_REVISION}."
+        oldest = min(entry.score_revision for entry in older)
+        if unlike := unlike_scores(self.board.track, oldest, SCORE_REVISION):
+            note += f" A rerun may give other values of {', '.join(unlike)}."
+        return [note]
 
 
 def load_boards(source: Path) -> list[SuiteBoard]:
@@ -51,10 +75,8 @@ def load_boards(source: Path) -> list[SuiteBoard]:
     boards = []
     for suite in shipped_suites().values():
         if members := {entry.card.name: entry for entry in entries if entry.suite.name == suite.name}:
-            board = make_board([entry.result for entry in members.values()])
-            boards.append(
-                SuiteBoard(suite, replace(board, tasks=[task.name for task in suite.tasks]), members)
-            )
+            board = make_board([entry.result for entry in members.values()], suite.tasks)
+            boards.append(SuiteBoard(suite, board, members))
     return boards
 
 
@@ -64,21 +86,16 @@ def headline(boards: list[SuiteBoard]) -> Table:
     for each in boards:
         first = each.board.rows[0]
         metric = each.board.track.ranked_by
-        cells = [layout.NOTHING] * 3
+        leader = [cells.NOTHING] * 3
         if first.rank:
             n_tied = sum(row.rank is not None and row.rank[0] == 1 for row in each.board.rows[1:])
-            cells = [
+            leader = [
                 first.result.name + (f" (tied with {n_tied})" if n_tied else ""),
                 f"{metric.text(first.score.mean)} {metric.label}",
-                layout.interval(first.score, metric),
+                cells.interval(first.score, metric),
             ]
-        rows.append([each.suite.name, *cells, str(len(each.suite.tasks)), str(len(each.entries))])
+        rows.append([each.suite.name, *leader, str(len(each.suite.tasks)), str(len(each.entries))])
     header = ["suite", "leading learner", "score", "95% CI", "tasks", "entries"]
-    return Table("Where the field stands", header, rows, "llrrrr")
-
-
-def _answer(trait: Trait, result: LearnerResult) -> str:
-    answers = {trait.of_run(dict(record)) for record in result.records if record.status == "ok"} - {None}
-    if len(answers) != 1:
-        return "some" if answers else layout.NOTHING
-    return "yes" if answers.pop() else "no"
+    older = ", ".join(each.suite.name for each in boards if each.older_entries)
+    notes = [f"These boards have entries of an older revision of the scores: {older}."] if older else []
+    return Table("Where the field stands", header, rows, "llrrrr", notes)

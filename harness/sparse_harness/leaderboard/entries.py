@@ -17,7 +17,9 @@ from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
 
-RECORDS, CARD, VERIFICATION = "records.jsonl", "entry.toml", "verification.toml"
+RECORDS = "records.jsonl"
+CARD = "entry.toml"
+VERIFICATION = "verification.toml"
 MAX_FILE_BYTES = 5_000_000
 _Form = TypeVar("_Form", bound=BaseModel)
 
@@ -67,7 +69,13 @@ class Entry:
 
     @property
     def state(self) -> str:
+        """`verified` or `self-reported`."""
         return "verified" if self.verification else "self-reported"
+
+    @property
+    def score_revision(self) -> int:
+        """The revision of the scores that all its records have."""
+        return self.result.revisions[0]
 
 
 def entry_folders(source: Path) -> list[Path]:
@@ -92,6 +100,7 @@ def load_entry(folder: Path) -> Entry:
 
 
 def check_card(card: Card, record: Record) -> None:
+    """Raise a `UsageError` if the card contradicts a record of its entry, or has a bad link or source."""
     claimed = {"name": card.name, "entry_point": card.entry_point, "settings": card.settings}
     for key, value in card_fields(record).items():
         if claimed[key] != value:
@@ -110,6 +119,7 @@ def card_fields(record: Record) -> dict[str, Any]:
 
 
 def validated(form: type[_Form], table: dict[str, Any], name: str) -> _Form:
+    """Return `table` as a `form`, or raise a `UsageError` that calls it `name` and gives the first fault."""
     try:
         return form.model_validate(table)
     except ValidationError as error:
@@ -124,7 +134,8 @@ def _load(folder: Path) -> Entry:
     place = folder.resolve()
     if place.parent.name not in shipped_suites():
         raise UsageError(f"An entry lies in the folder of its suite: one of {', '.join(shipped_suites())}.")
-    suite, card = shipped_suites()[place.parent.name], _read_toml(Card, folder / CARD)
+    suite = shipped_suites()[place.parent.name]
+    card = _read_toml(Card, folder / CARD)
     result = admit(load_records(folder / RECORDS), suite)
     check_card(card, result.records[0])
     if place.name != slug(card.name):

@@ -25,7 +25,8 @@ class Launch(NamedTuple):
 
 def install_entry(entry: Entry, scratch: Path) -> Launch:
     """Install under `scratch`. The environment sees this one's packages, and leaves them as they are."""
-    python, pin = _make_environment(scratch / "environment"), parse_source(entry.card.install)
+    python = _make_environment(scratch / "environment")
+    pin = parse_source(entry.card.install)
     pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if isinstance(pin, str):
         _call([*pip, pin], scratch)

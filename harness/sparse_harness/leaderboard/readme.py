@@ -11,8 +11,9 @@ _MARK = "<!-- Written by `sparse-envs leaderboard --readme`. Do not edit it by h
 _OPENING = f"""{_MARK}
 # Leaderboards
 
-Every table is built from the records in this folder. A learner's score is its mean over tasks, with a 95%
-bootstrap interval over worlds; a failed run counts against it. The oracle and the controls are not ranked.
+Every table is built from the records in this folder. A learner's score is its mean over tasks, with a
+[95% interval](../docs/reports.md#intervals-and-ranks) for its score on new worlds; a failed run counts
+against it. The references, which read the truth, and the controls are not ranked.
 An entry is `self-reported` until reruns with the public key and a fresh key agree with it, and then
 `verified`. Times are each submitter's own, on the hardware that the records name.
 [Submitting](../docs/submitting.md) says how to add one.
@@ -20,6 +21,7 @@ An entry is `self-reported` until reruns with the public key and a fresh key agr
 
 
 def readme_text(boards: list[SuiteBoard]) -> str:
+    """Return the Markdown of all the boards."""
     parts = [_OPENING, markdown(headline(boards)) if boards else "There are no entries yet.\n"]
     for each in boards:
         parts += [f"## {each.suite.name}\n\n{each.summary}\n", *map(markdown, each.tables())]
@@ -27,6 +29,11 @@ def readme_text(boards: list[SuiteBoard]) -> str:
 
 
 def write_readme(source: Path, boards: list[SuiteBoard]) -> Path:
+    """Write the README in the folder `source`, and return its path.
+
+    Raises:
+        UsageError: if it cannot be written, or the one that is there was written by someone else.
+    """
     path = source / README
     if path.exists() and not _read(path).startswith(_MARK):
         raise UsageError(f"{path} was not written by sparse-envs, so it is left alone. Move it away.")
@@ -38,6 +45,7 @@ def write_readme(source: Path, boards: list[SuiteBoard]) -> Path:
 
 
 def readme_is_current(source: Path, boards: list[SuiteBoard]) -> bool:
+    """Say whether the README in `source` is what `write_readme` would write."""
     return (source / README).is_file() and _read(source / README) == readme_text(boards)
 
 

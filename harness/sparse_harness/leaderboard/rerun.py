@@ -17,19 +17,26 @@ from sparse_harness.leaderboard.commands import run_arguments
 from sparse_harness.leaderboard.entries import VERIFICATION, Entry, Verification
 from sparse_harness.leaderboard.installation import Launch, install_entry
 from sparse_harness.records import load_records
+from sparse_harness.reporting.notes import unlike_scores
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.seeds import PUBLIC_KEY
 
 # Against 3 fresh worlds, even a fall from all solved to none would not be significant.
-FEW_WORLDS, ENOUGH_FRESH_WORLDS = 10, 20
+FEW_WORLDS = 10
+ENOUGH_FRESH_WORLDS = 20
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The disagreements of the reruns. Without any, `withheld` says why the entry was still not marked."""
+    """The disagreements of the reruns. Without any, `withheld` says why the entry was still not marked.
+
+    Attributes:
+        caveat: what was not compared, since the entry and the reruns have different revisions of the scores.
+    """
 
     disagreements: list[str]
     withheld: str | None = None
+    caveat: str | None = None
 
 
 def rerun_entry(
@@ -41,7 +48,13 @@ def rerun_entry(
     worlds: int | None = None,
     jobs: int = 1,
 ) -> Verdict:
-    """Run the entry's code, and mark it verified if full reruns of that very code agree with it."""
+    """Run the entry's code, and mark it verified if full reruns of that very code agree with it.
+
+    The arguments are the options of `sparse-envs verify --rerun`.
+
+    Raises:
+        UsageError: for an unknown task, or if the code cannot be installed or does not finish.
+    """
     for task in tasks:
         if task not in entry.result.tasks:
             raise unknown(f"task in the suite {entry.suite.name} named", task, entry.result.tasks)
@@ -54,11 +67,14 @@ def rerun_entry(
         here = Launch(sys.executable, Path.cwd(), learner or entry.card.entry_point)
         launch = install_entry(entry, scratch) if install else here
         public = _run(entry, launch, scratch / "public.jsonl", PUBLIC_KEY, n_worlds, options)
+        caveat = _caveat(entry, public)
         if found := list(differences(entry.result.records, public.records)):
-            return Verdict(found)
+            return Verdict(found, caveat=caveat)
         fresh = _run(entry, launch, scratch / "fresh.jsonl", secrets.token_hex(16), n_fresh, options)
     if found := list(shortfalls(entry.result, fresh)):
-        return Verdict(found)
+        return Verdict(found, caveat=caveat)
+    if caveat:
+        return Verdict([], "only reruns with its own revision of the scores verify an entry", caveat)
     if not whole or n_fresh < FEW_WORLDS:
         return Verdict([], "only reruns without --task and --worlds verify an entry")
     if not install and public.records[0].source_hash != entry.result.records[0].source_hash:
@@ -67,6 +83,17 @@ def rerun_entry(
         )
     _mark(entry, fresh, n_fresh, install)
     return Verdict([])
+
+
+def _caveat(entry: Entry, rerun: LearnerResult) -> str | None:
+    (revision,) = rerun.revisions
+    if revision == entry.score_revision:
+        return None
+    unlike = unlike_scores(rerun.track, entry.score_revision, revision)
+    return (
+        f"The entry has revision {entry.score_revision} of the scores and the reruns revision {revision}, so "
+        f"only what both measure alike was compared{', and not ' + ', '.join(unlike) if unlike else ''}."
+    )
 
 
 def _run(
@@ -92,7 +119,7 @@ def _mark(entry: Entry, fresh: LearnerResult, n_fresh: int, installed: bool) -> 
         entry_sha256=entry.sha256,
         fresh_key=record.key,
         fresh_worlds=n_fresh,
-        fresh_score=round(fmean(task.resampled.mean for task in fresh.tasks.values()), 6),
+        fresh_score=round(fmean(task.score for task in fresh.tasks.values()), 6),
         installed=installed,
         version=record.version,
         hardware=record.hardware,

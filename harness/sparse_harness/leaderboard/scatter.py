@@ -5,9 +5,16 @@ from typing import NamedTuple
 
 from sparse_harness.reporting.standings import Board, Standing
 
-WIDTH, HEIGHT = 420, 340
-LEFT, RIGHT, TOP, BOTTOM = 44, 400, 16, 298
-_LINE, _LETTER, _MAX_LABEL, _MIN_TIME_S = 12, 6.0, 24, 0.01
+WIDTH = 420
+HEIGHT = 340
+LEFT = 44
+RIGHT = 400
+TOP = 16
+BOTTOM = 298
+_LINE = 12
+_LETTER = 6.0
+_MAX_LABEL = 24
+_MIN_TIME_S = 0.01
 _Box = tuple[float, float, float]
 
 
@@ -25,6 +32,8 @@ class Point(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """The marks, and the place and the text of each tick."""
+
     points: list[Point]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
@@ -39,10 +48,11 @@ def lay_out(board: Board) -> Chart | None:
     ]
     if not logs:
         return None
-    first, last = math.floor(min(log for _, log in logs)), math.floor(max(log for _, log in logs)) + 1
+    first = math.floor(min(log for _, log in logs))
+    last = math.floor(max(log for _, log in logs)) + 1
     top = 1.0
-    if not board.track.ranked_by.is_rate:
-        top = math.ceil(min(max(row.score.high for row, _ in logs), 2) * 5 + 1e-9) / 5
+    if not board.track.ranked_by.is_share:
+        top = math.ceil(min(max(_ends(row)[1] for row, _ in logs), 2) * 5 + 1e-9) / 5
 
     def x(log: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * (log - first) / (last - first), 1)
@@ -51,12 +61,16 @@ def lay_out(board: Board) -> Chart | None:
         return round(BOTTOM - (BOTTOM - TOP) * min(score / top, 1), 1)
 
     return Chart(
-        _labelled(
-            [Point(row, x(log), y(row.score.mean), y(row.score.low), y(row.score.high)) for row, log in logs]
-        ),
+        _labelled([Point(row, x(log), y(row.score.mean), *map(y, _ends(row))) for row, log in logs]),
         [(x(power), f"{10.0**power:g}") for power in range(first, last + 1, 1 + (last - first) // 8)],
         [(y(top * step / 4), board.track.ranked_by.text(top * step / 4)) for step in range(5)],
     )
+
+
+def _ends(row: Standing) -> tuple[float, float]:
+    """A learner without an interval gets no bar."""
+    mean, low, high = row.score
+    return (mean, mean) if math.isnan(low) else (low, high)
 
 
 def _labelled(points: list[Point]) -> list[Point]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,16 @@ from sparse_harness.leaderboard.commands import shell_lines
 from sparse_harness.leaderboard.entries import RECORDS
 from sparse_harness.leaderboard.sources import THIS_REPOSITORY
 from sparse_harness.records import slug
-from sparse_harness.reporting import layout
+from sparse_harness.reporting import cells, ladder_plot, layout
 from sparse_harness.reporting.export import csv_text, flat_rows
 from sparse_harness.reporting.formats import latex
+from sparse_harness.reporting.ladders import Ladder
 from sparse_harness.reporting.standings import Standing
 from sparse_harness.suites import shipped_suites
+from sparse_harness.tracks.metric import Metric
 
 _MARK = b'<meta name="generator" content="sparse-envs">'
+_PICTURE_MARK = f"<dc:title>{ladder_plot.CREATOR}</dc:title>".encode()
 _ASSETS = ("style.css", "sort.js")
 
 
@@ -50,6 +54,9 @@ def build_site(boards: list[SuiteBoard], out: Path, repository_url: str | None =
 
 def _remove_pages(out: Path) -> None:
     for suite in shipped_suites():
+        for picture in out.glob(f"{suite}/*.svg"):
+            if _PICTURE_MARK in picture.read_bytes():
+                picture.unlink()
         for page in [*out.glob(f"{suite}.html"), *out.glob(f"{suite}/*.html")]:
             if _MARK in page.read_bytes():
                 for suffix in (
@@ -66,13 +73,24 @@ def _files(boards: list[SuiteBoard], repository_url: str | None) -> Iterator[tup
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.globals.update(boards=boards, layout=layout, slug=slug, frame=scatter, root="")
+    pages.globals.update(
+        boards=boards,
+        layout=layout,
+        cells=cells,
+        plot=ladder_plot,
+        panel_path=_panel_path,
+        slug=slug,
+        frame=scatter,
+        root="",
+    )
     pages.globals.update(repository_url=repository_url, this_repository=THIS_REPOSITORY, each=None)
     yield "index.html", pages.get_template("index.html").render(headline=headline(boards))
     for name in _ASSETS:
         yield name, (files(__package__) / "templates" / name).read_bytes()
     for each in boards:
-        suite, rows = each.suite.name, _download_rows(each)
+        suite = each.suite.name
+        rows = _download_rows(each)
+        yield from _panels(each)
         yield (
             f"{suite}.html",
             pages.get_template("board.html").render(each=each, chart=scatter.lay_out(each.board)),
@@ -89,16 +107,23 @@ def _files(boards: list[SuiteBoard], repository_url: str | None) -> Iterator[tup
             yield f"{place}.jsonl", (each.entries[row.result.name].folder / RECORDS).read_bytes()
 
 
+def _panels(each: SuiteBoard) -> Iterator[tuple[str, bytes]]:
+    for ladder, metric, dark in product(each.board.ladders, each.board.track.headline, (False, True)):
+        picture = ladder_plot.panel_svg(each.board, ladder, metric, dark=dark)
+        yield _panel_path(each, ladder, metric, dark), picture
+
+
+def _panel_path(each: SuiteBoard, ladder: Ladder, metric: Metric, dark: bool) -> str:
+    return f"{each.suite.name}/{slug(ladder.name)}.{metric.name}.{'dark' if dark else 'light'}.svg"
+
+
 def _download_rows(each: SuiteBoard) -> list[dict[str, Any]]:
-    labels = {
-        row.result.name: {name.replace(" ", "_"): word for name, word in each.labels(row).items()}
-        for row in each.board.rows
-    }
-    return [row | labels[row["learner"]] for row in flat_rows(each.board)]
+    return [row | {"state": each.entries[row["learner"]].state} for row in flat_rows(each.board)]
 
 
 def _entry_page(each: SuiteBoard, row: Standing) -> dict[str, Any]:
-    entry, records = each.entries[row.result.name], row.result.records
+    entry = each.entries[row.result.name]
+    records = row.result.records
     packages = {("sparse-envs", record.version) for record in records}
     packages.update(pair for record in records for pair in record.dependencies.items())
     return {
@@ -107,6 +132,7 @@ def _entry_page(each: SuiteBoard, row: Standing) -> dict[str, Any]:
         "row": row,
         "entry": entry,
         "table": layout.learner_table(row),
+        "occasional": layout.occasional_table([row]),
         "commands": "\n".join(shell_lines(entry)),
         "settings": json.dumps(records[0].settings, ensure_ascii=False)
         if records[0].settings

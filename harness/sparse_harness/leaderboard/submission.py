@@ -106,7 +106,8 @@ def _credit(
 ) -> dict[str, Any]:
     """Fill in what follows from the rest: all of it for a shipped learner, and a git source's link."""
     if records[0].entry_point in REFERENCES or records[0].entry_point.startswith("sparse_baselines."):
-        authors, link = authors or [DEVELOPERS], link or THIS_REPOSITORY
+        authors = authors or [DEVELOPERS]
+        link = link or THIS_REPOSITORY
         # The records share one source hash, so any commit that held the code unchanged will do.
         commits = [r.learner_commit for r in records if re.fullmatch("[0-9a-f]{40}", r.learner_commit or "")]
         if install is None and commits:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sparse_harness.reporting.intervals import Estimate
 from sparse_harness.reporting.results import TaskResult
-from sparse_harness.reporting.standings import Board
+from sparse_harness.reporting.standings import Board, Difference, Standing
 from sparse_harness.text import printable
 
 ALL_TASKS = "(all)"
@@ -17,34 +17,67 @@ ALL_TASKS = "(all)"
 def flat_rows(board: Board, against: str | None = None) -> Iterator[dict[str, Any]]:
     """Yield, for each learner, a row for all tasks together and then one for each task."""
     differences = {} if against is None else board.differences(against)
-    metric = board.track.ranked_by.name
-    exported = [each.name for each in board.track.exported]
+    tasks = [task for row in board.rows for task in row.result.tasks.values()]
+    fields = [metric.name for metric in board.track.exported]
+    occasional = [metric.name for metric in board.track.occasional]
+    if any(task.mean(name) is not None for task in tasks for name in occasional):
+        fields += occasional
     for row in board.rows:
-        result, difference = row.result, differences.get(row.result.name)
-        labels: dict[str, Any] = {
-            "learner": result.name,
-            "task": ALL_TASKS,
-            "track": board.track.name,
-            "kind": result.kind,
-        }
-        overall = labels | dict(zip(("rank_best", "rank_worst"), row.rank or (None, None), strict=True))
-        overall |= _spread(metric, row.score) | _counts(list(result.tasks.values()))
-        overall |= row.means
-        overall |= {"cpu_time_s": result.cpu_time_s}
-        yield _rounded(overall | _spread("difference", difference.overall if difference else None))
-        for name, task in result.tasks.items():
-            cells = labels | {"task": name} | _spread(metric, task.estimate) | _counts([task])
-            cells |= {field: task.mean(field) for field in [*exported, "cpu_time_s"]}
-            yield _rounded(cells | _spread("difference", difference.tasks.get(name) if difference else None))
+        difference = differences.get(row.result.name)
+        yield _rounded(_overall_row(board, row, difference))
+        for cells in _task_rows(board, row, difference, fields):
+            yield _rounded(cells)
+
+
+def _overall_row(board: Board, row: Standing, difference: Difference | None) -> dict[str, Any]:
+    result = row.result
+    cells = _labels(row, ALL_TASKS)
+    cells |= dict(zip(("rank_best", "rank_worst"), row.rank or (None, None), strict=True))
+    cells |= _spread(board.track.ranked_by.name, row.score)
+    cells |= _counts(list(result.tasks.values()))
+    cells |= row.means
+    cells["cpu_time_s"] = result.cpu_time_s
+    cells |= _spread("difference", difference.overall if difference else None)
+    if rate := board.track.rate:
+        cells |= {f"highest_rung_{each.name}": each.highest_rung(result, rate) for each in board.ladders}
+    return cells | _provenance(row, None)
+
+
+def _task_rows(
+    board: Board, row: Standing, difference: Difference | None, fields: list[str]
+) -> Iterator[dict[str, Any]]:
+    places = {
+        task: {"ladder": ladder.name, "rung": rung}
+        for ladder in board.ladders
+        for rung, task in ladder.tasks.items()
+    }
+    for name, task in row.result.tasks.items():
+        cells = _labels(row, name) | _spread(board.track.ranked_by.name, task.estimate) | _counts([task])
+        cells |= {field: task.mean(field) for field in [*fields, "cpu_time_s"]}
+        cells |= _spread("difference", difference.tasks.get(name) if difference else None)
+        yield cells | places.get(name, {}) | _provenance(row, name)
+
+
+def _labels(row: Standing, task: str) -> dict[str, Any]:
+    return {"learner": row.result.name, "task": task, "track": row.result.track.name, "kind": row.result.kind}
+
+
+def _provenance(row: Standing, task: str | None) -> dict[str, Any]:
+    """Return the traits and the revision of the scores, of one task or of all."""
+    result = row.result
+    records = result.records if task is None else result.tasks[task].records
+    revisions = {record.score_revision for record in records}
+    traits = {trait.name.replace(" ", "_"): result.answer(trait, task) for trait in result.track.traits}
+    return traits | {"score_revision": "mixed" if len(revisions) > 1 else min(revisions, default=None)}
 
 
 def csv_text(rows: list[dict[str, Any]]) -> str:
+    """Return `rows` as CSV, with a column for each key that any has. None becomes an empty cell."""
     text = io.StringIO()
-    writer = csv.DictWriter(
-        text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n"
-    )
-    writer.writeheader()
-    writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row.get(key)) for key in columns] for row in rows)
     return text.getvalue()
 
 
@@ -62,10 +95,8 @@ def _spread(name: str, estimate: Estimate | None) -> dict[str, float | None]:
 
 
 def _counts(tasks: list[TaskResult]) -> dict[str, int]:
-    records, n_runs = (
-        [record for task in tasks for record in task.records],
-        sum(task.n_runs for task in tasks),
-    )
+    records = [record for task in tasks for record in task.records]
+    n_runs = sum(task.n_runs for task in tasks)
     return {
         "n_worlds": sum(len(task.n_repeats) for task in tasks),
         "n_runs": n_runs,

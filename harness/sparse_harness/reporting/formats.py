@@ -2,7 +2,8 @@
 
 import re
 
-from sparse_harness.reporting.layout import DASH, Table
+from sparse_harness.reporting.cells import DASH
+from sparse_harness.reporting.layout import Table
 from sparse_harness.text import printable
 
 _LATEX = str.maketrans(
@@ -23,11 +24,13 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def markdown_text(text: str) -> str:
+    """Escape `text`, so that Markdown shows it as it is."""
     # The last three would otherwise become links.
     return re.sub(r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)).translate(_ENTITIES)
 
 
 def markdown(table: Table) -> str:
+    """Return a table with its title above and its notes below."""
     rules = ["--:" if side == "r" else ":--" for side in table.align]
     header, *rows = ([markdown_text(cell) for cell in row] for row in (table.header, *table.rows))
     grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))

@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from sparse_harness.reporting.intervals import Estimate
-from sparse_harness.reporting.results import TaskResult
+from sparse_harness.reporting.cells import (
+    NOTHING,
+    interval,
+    mean_text,
+    rank_text,
+    reason_text,
+    seconds,
+    task_cell,
+    task_score,
+)
+from sparse_harness.reporting.ladders import Ladder
+from sparse_harness.reporting.notes import board_notes, trait_notes
 from sparse_harness.reporting.standings import Board, Difference, Standing
-from sparse_harness.tracks.metric import Metric
-
-DASH, NOTHING = "\N{EN DASH}", "-"
-_MAX_REASON = 120
 
 
 @dataclass(frozen=True)
@@ -31,40 +37,54 @@ class Table:
 
 
 def board_tables(board: Board, against: str | None = None) -> list[Table]:
+    """Return the tables of a report, with each learner's difference from the one named `against`."""
     if len(board.rows) == 1:
-        return [learner_table(board.rows[0], board_notes(board))]
-    tables = [ranking_table(board), task_table(board)]
+        first = learner_table(board.rows[0], board_notes(board))
+        by_task = []
+    else:
+        first = ranking_table(board)
+        by_task = task_tables(board)
+    first = replace(first, notes=first.notes + trait_notes(board))
+    tables = [first, rung_table(board), *by_task, occasional_table(board.rows)]
     if against is not None and (differences := board.differences(against)):
         tables.append(_difference_table(board, against, differences))
-    return tables
+    return [table for table in tables if table is not None]
 
 
 def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
     """One learner, with a row for each task."""
     result = row.result
     metric = result.track.ranked_by
-    beside = result.track.beside
+    beside = [
+        other
+        for other in result.track.beside
+        if any(task.mean(other.name) is not None for task in result.tasks.values())
+    ]
     rows = [
         [
             name,
             task_score(task),
             interval(task.estimate, metric),
             *(mean_text(task.mean(other.name), other) for other in beside),
-            _reason(task),
+            reason_text(task),
         ]
         for name, task in result.tasks.items()
     ]
     if len(rows) > 1:
-        others = [other.text(row.means[other.name]) if other.name in row.means else "" for other in beside]
+        others = [
+            mean_text(row.means[other.name], other) if other.name in row.means else "" for other in beside
+        ]
         rows.append(["mean", metric.text(row.score.mean), interval(row.score, metric), *others, ""])
     why = "commonest reason" if "reason" in result.track.metrics else "commonest failure"
     header = ["task", metric.label, "95% CI", *(other.label for other in beside), why]
     if not any(cells[-1] for cells in rows):
-        header, rows = header[:-1], [cells[:-1] for cells in rows]
+        header = header[:-1]
+        rows = [cells[:-1] for cells in rows]
     return Table(result.name, header, rows, ("l" + "r" * (2 + len(beside)) + "l")[: len(header)], list(notes))
 
 
 def ranking_table(board: Board) -> Table:
+    """A row for each learner, with its rank and its means over all tasks."""
     metric, *others = board.track.headline
     columns = {
         "rank": [rank_text(row) for row in board.rows],
@@ -73,7 +93,7 @@ def ranking_table(board: Board) -> Table:
         "95% CI": [interval(row.score, metric) for row in board.rows],
     }
     for other in others:
-        columns[other.label] = [other.text(row.means[other.name]) for row in board.rows]
+        columns[other.label] = [mean_text(row.means[other.name], other) for row in board.rows]
     columns["CPU s/run"] = [seconds(row.result.cpu_time_s) for row in board.rows]
     notes = board_notes(board)
     if any(row.rank and row.rank[0] != row.rank[1] for row in board.rows):
@@ -83,96 +103,84 @@ def ranking_table(board: Board) -> Table:
     return Table(f"{title}, averaged over tasks", list(columns), rows, "ll".ljust(len(columns), "r"), notes)
 
 
-def task_table(board: Board) -> Table:
+def rung_table(board: Board) -> Table | None:
+    """Each learner's highest solved rung on each ladder, or None if there are no ladders or no rate."""
+    rate = board.track.rate
+    if rate is None or not board.ladders:
+        return None
     rows = [
-        [row.result.name, *(task_cell(row.result.tasks.get(task)) for task in board.tasks)]
+        [row.result.name, *(str(ladder.highest_rung(row.result, rate)) for ladder in board.ladders)]
         for row in board.rows
     ]
-    declined = any(task.declined for row in board.rows for task in row.result.tasks.values())
-    metric = board.track.ranked_by
+    note = (
+        f"A rung counts as {rate.label} when more than half of its runs are, whatever happens on the rungs "
+        "below. Missing and failed runs count against it. 0 stands for no rung."
+    )
+    header = ["learner", *(ladder.name for ladder in board.ladders)]
     return Table(
-        f"Runs {metric.label}, by task" if metric.is_rate else f"{metric.title}, by task",
-        ["learner", *board.tasks],
+        f"Highest {rate.label} rung", header, rows, "l".ljust(len(header), "r"), [note], splittable=True
+    )
+
+
+def task_tables(board: Board) -> list[Table]:
+    """The score of each learner on each task: a table for each ladder, and one for the other tasks."""
+    tables = [task_table(board, list(ladder.tasks.values()), ladder) for ladder in board.ladders]
+    if others := tasks_off_ladders(board):
+        tables.append(task_table(board, others))
+    return tables
+
+
+def tasks_off_ladders(board: Board) -> list[str]:
+    """Return the tasks that are on none of the board's ladders."""
+    placed = {task for ladder in board.ladders for task in ladder.tasks.values()}
+    return [task for task in board.tasks if task not in placed]
+
+
+def task_table(board: Board, tasks: list[str], ladder: Ladder | None = None) -> Table:
+    """The score of each learner on each of `tasks`, which may be those of a `ladder`."""
+    rows = [
+        [row.result.name, *(task_cell(row.result.tasks.get(task)) for task in tasks)] for row in board.rows
+    ]
+    declined = any(row.result.task(task).declined for row in board.rows for task in tasks)
+    metric = board.track.ranked_by
+    what = f"Runs {metric.label}" if metric.is_rate else metric.title
+    return Table(
+        f"{what} on the ladder {ladder.name}, from the lowest rung" if ladder else f"{what}, by task",
+        ["learner", *tasks],
         rows,
-        "l" + "r" * len(board.tasks),
+        "l" + "r" * len(tasks),
         ["n/a: the learner declines the task, which scores as failing it does."] if declined else [],
         splittable=True,
     )
 
 
-def board_notes(board: Board) -> list[str]:
-    """Flag all that makes a row less than it looks."""
-    notes = []
-    for row in board.rows:
-        result, faults = row.result, []
-        if result.n_missing:
-            faults.append(
-                f"{result.n_missing} of {result.n_runs} planned runs are missing, and count as failed"
-            )
-        if absent := [task for task in board.tasks if task not in result.tasks]:
-            faults.append(f"not run on {', '.join(absent)}, which counts as failed")
-        if result.n_failed:
-            faults.append(f"{result.n_failed} of {result.n_runs} runs failed")
-        if result.kind == "unranked":
-            n_unranked = sum(not record.ranked for record in result.records)
-            faults.append(f"{n_unranked} of {result.n_runs} runs are unranked")
-        if result.n_duplicates:
-            faults.append(
-                f"{result.n_duplicates} duplicate record(s), of which only the last of a run counts"
-            )
-        if faults:
-            notes.append(f"{result.name}: {'; '.join(faults)}.")
-    if len({row.result.records[0].key for row in board.rows}) > 1:
-        notes.append("The learners ran with different keys, so they met different worlds.")
-    return notes
-
-
-def rank_text(row: Standing) -> str:
-    if row.rank is None:
-        return row.result.kind
-    best, worst = row.rank
-    return str(best) if best == worst else f"{best}{DASH}{worst}"
-
-
-def mean_text(mean: float | None, metric: Metric) -> str:
-    return NOTHING if mean is None else metric.text(mean)
-
-
-def interval(estimate: Estimate, metric: Metric) -> str:
-    if math.isnan(estimate.low):
-        return NOTHING
-    return f"{metric.text(estimate.low).removesuffix('%')}{DASH}{metric.text(estimate.high)}"
-
-
-def task_score(task: TaskResult) -> str:
-    metric = task.track.ranked_by
-    return f"{task.n_successes}/{task.n_runs}" if metric.is_rate else metric.text(task.resampled.mean)
-
-
-def task_cell(task: TaskResult | None) -> str:
-    if task is None:
-        return NOTHING
-    return "n/a" if task.declined else task_score(task)
-
-
-def seconds(value: float | None) -> str:
-    return NOTHING if value is None else format(value, ".2f" if value < 1 else ".1f")
-
-
-def _reason(task: TaskResult) -> str:
-    if (commonest := task.commonest_reason()) is None:
-        return ""
-    reason, count = commonest
-    return f"{count}x {reason if len(reason) <= _MAX_REASON else reason[:_MAX_REASON] + '...'}"
+def occasional_table(standings: Sequence[Standing]) -> Table | None:
+    """The scores that only some runs have, for each learner and task with any, or None if there are none."""
+    metrics = standings[0].result.track.occasional
+    rows = []
+    for row in standings:
+        for name, task in row.result.tasks.items():
+            means = [task.mean(metric.name) for metric in metrics]
+            if any(mean is not None for mean in means):
+                rows.append([row.result.name, name, *map(mean_text, means, metrics)])
+    if not rows:
+        return None
+    header = ["learner", "task", *(metric.label for metric in metrics)]
+    note = " ".join(f"{metric.label}: {metric.meaning}" for metric in metrics)
+    return Table(
+        "Further scores, over the runs that have them", header, rows, "ll".ljust(len(header), "r"), [note]
+    )
 
 
 def _difference_table(board: Board, against: str, differences: dict[str, Difference]) -> Table:
     metric = board.track.ranked_by
-    scale, form = (100, "+.1f") if metric.is_rate else (1, f"+{metric.format}")
+    scale = 100 if metric.is_rate else 1
+    form = "+.1f" if metric.is_rate else f"+{metric.format}"
     rows = []
     for name, difference in differences.items():
         mean, low, high = (format(scale * value, form) for value in difference.overall)
-        above, below = difference.overall.low > 0, difference.overall.high < 0
+        above = difference.overall.low > 0
+        below = difference.overall.high < 0
         verdict = "tied" if not (above or below) else "better" if above == (metric.sign > 0) else "worse"
         reach = NOTHING if math.isnan(difference.overall.low) else f"{low} to {high}"
         rows.append([name, mean, reach, str(difference.n_worlds), verdict])

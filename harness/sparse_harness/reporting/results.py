@@ -13,10 +13,12 @@ from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record, changed_source
 from sparse_harness.references import ORACLE, REFERENCES
-from sparse_harness.reporting.intervals import Estimate, Resampled, resample, wilson
+from sparse_harness.reporting.intervals import Estimate, score_interval, wilson
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
+from sparse_harness.settings import setting_changes
+from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.registry import TRACKS
-from sparse_harness.tracks.track import Track
+from sparse_harness.tracks.track import Track, Trait
 
 CONTROLS = "sparse_baselines.controls:"
 _IDENTITY = ("entry_point", "settings", "source_hash", "key")
@@ -28,24 +30,27 @@ class TaskResult:
 
     Attributes:
         n_repeats: `(n_worlds,)`, the runs that were planned on each world.
+        revision: the oldest revision of the scores among its records, or among the learner's if it has none.
     """
 
     name: str
     track: Track
     records: list[Record]
     n_repeats: Array
+    revision: int
 
     @property
     def n_runs(self) -> int:
+        """The number of runs that were planned."""
         return int(self.n_repeats.sum())
 
-    @property
-    def n_successes(self) -> int:
-        """The runs that count towards the rate by which the track ranks."""
-        return sum(bool(record[self.track.ranked_by.name]) for record in self.records)
+    def count(self, rate: Metric) -> int:
+        """Return the number of runs that have `rate`, such as those that are solved."""
+        return sum(bool(record[rate.name]) for record in self.records)
 
     @property
     def declined(self) -> bool:
+        """Whether the learner declined every run."""
         return self.n_runs == sum(record.status == "unsupported" for record in self.records)
 
     def by_world(self, field: str) -> Array:
@@ -56,7 +61,12 @@ class TaskResult:
         return (totals + missing * self.track.failed_scores[field]) / self.n_repeats
 
     def mean(self, field: str) -> float | None:
-        """Average a score: over all runs if failed ones have it too, or else over those that have it."""
+        """Average a score: over all runs if failed ones have it too, or else over those that have it.
+
+        It is None if no run has the score, or if any is older than the score.
+        """
+        if field in self.track.metrics and self.track.metrics[field].added > self.revision:
+            return None
         if field in self.track.failed_scores:
             return float(self.by_world(field).mean())
         values = [record[field] for record in self.records if record[field] is not None]
@@ -67,13 +77,16 @@ class TaskResult:
         """The score that the track ranks by, for each world."""
         return self.by_world(self.track.ranked_by.name)
 
-    @cached_property
-    def resampled(self) -> Resampled:
-        return resample(self.scores, self.name)
+    @property
+    def score(self) -> float:
+        """The mean of `scores`."""
+        return float(self.scores.mean())
 
     @property
     def estimate(self) -> Estimate:
-        return wilson(self.scores) if self.track.ranked_by.is_rate else self.resampled.estimate()
+        """The mean of `scores`, with its interval."""
+        metric = self.track.ranked_by
+        return wilson(self.scores) if metric.is_rate else score_interval([self.scores], metric)
 
     def commonest_reason(self) -> tuple[str, int] | None:
         """Return an instance of the commonest reason why runs were not solved or failed, and its count."""
@@ -98,16 +111,38 @@ class LearnerResult:
     tasks: dict[str, TaskResult]
     n_duplicates: int
 
+    def task(self, name: str) -> TaskResult:
+        """Return its runs of a task. One that it was not run on has a single run, which is missing."""
+        if name in self.tasks:
+            return self.tasks[name]
+        return TaskResult(name, self.track, [], np.ones(1), self.revisions[0])
+
+    def answer(self, trait: Trait, task: str | None = None) -> str | None:
+        """Say whether its scored runs, or those of one task, have a trait: `yes`, `no`, `some` or None."""
+        records = self.records if task is None else self.tasks[task].records
+        answers = {trait.of_run(vars(record)) for record in records if record.status == "ok"} - {None}
+        if len(answers) != 1:
+            return "some" if answers else None
+        return "yes" if answers.pop() else "no"
+
+    @cached_property
+    def revisions(self) -> list[int]:
+        """The revisions of the scores among its records, from the oldest."""
+        return sorted({record.score_revision for record in self.records})
+
     @property
     def n_runs(self) -> int:
+        """The number of runs that were planned."""
         return sum(task.n_runs for task in self.tasks.values())
 
     @property
     def n_missing(self) -> int:
+        """The number of planned runs that have no record."""
         return self.n_runs - len(self.records)
 
     @property
     def n_failed(self) -> int:
+        """The number of runs in which something went wrong."""
         return sum(record.failed for record in self.records)
 
     @property
@@ -128,7 +163,11 @@ class LearnerResult:
 
 
 def gather(records: Iterable[Record]) -> list[LearnerResult]:
-    """Group the records of any number of files or shards. Of two records of one run, the later counts."""
+    """Group the records of any number of files or shards. Of two records of one run, the later counts.
+
+    Raises:
+        UsageError: if one name stands for two learners, or for two definitions of a task.
+    """
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     definitions: dict[tuple[str, str], Record] = {}
     for record in records:
@@ -148,19 +187,23 @@ def _learner_result(given: list[Record], suites: LongSuites) -> LearnerResult:
     for field in _IDENTITY:
         expected = first[field]
         if other := next((record for record in given if record[field] != expected), None):
+            values = f"{expected!r:.200} against {other[field]!r:.200}"
+            if field == "settings":
+                values = setting_changes(expected, other.settings)
             raise UsageError(
-                f"The runs named {first.learner!r} differ in {field} ({expected!r:.60} and "
-                f"{other[field]!r:.60}). Keep them apart, or run each with its own --name."
+                f"The runs named {first.learner!r} differ in {field} ({values}). Keep them apart, or run "
+                "each with its own --name."
             )
     _refuse_mixed_sources(given)
     records = [record for _, record in sorted({record.run: record for record in given}.items())]
     by_task = defaultdict(list)
     for record in records:
         by_task[record.task].append(record)
-    tasks = {
-        name: TaskResult(name, TRACKS[first.track], by_task[name], n_repeats)
-        for name, n_repeats in planned_repeats(given, suites).items()
-    }
+    oldest = min(record.score_revision for record in records)
+    tasks = {}
+    for name, n_repeats in planned_repeats(given, suites).items():
+        revision = min((record.score_revision for record in by_task[name]), default=oldest)
+        tasks[name] = TaskResult(name, TRACKS[first.track], by_task[name], n_repeats, revision)
     return LearnerResult(first.learner, TRACKS[first.track], records, tasks, len(given) - len(records))
 
 

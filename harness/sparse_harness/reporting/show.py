@@ -11,26 +11,16 @@ from matplotlib.figure import Figure
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record, load_records, run_file
+from sparse_harness.reporting.picture_file import save_figure
 from sparse_harness.text import printable
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.run_picture import run_figure
 
-SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
-
 
 def save_picture(results: Path, out: Path, *, task: str, world: int | None = None, repeat: int = 0) -> Record:
     """Draw a run, by default on the first world that the file has of the task, and return its record."""
-    if out.suffix.lower() not in SUFFIXES:
-        raise UsageError(
-            f"Cannot tell the kind of picture from {out}. End its name with {', '.join(SUFFIXES)}."
-        )
     record = _find_run(results, task, world, repeat)
-    figure = _draw(results, record)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(out, dpi=120)
-    except OSError as error:
-        raise UsageError(f"Cannot write {out}: {error.strerror}.") from None
+    save_figure(_draw(results, record), out)
     return record
 
 

@@ -1,16 +1,17 @@
 """Sets the learners of one track against each other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
-import numpy as np
-
+from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record
-from sparse_harness.reporting.intervals import Estimate, Resampled, across_tasks, resample
-from sparse_harness.reporting.results import LearnerResult, TaskResult, gather
+from sparse_harness.reporting.intervals import Estimate, difference_interval, score_interval
+from sparse_harness.reporting.ladders import Ladder, find_ladders
+from sparse_harness.reporting.results import LearnerResult, gather
+from sparse_harness.tasks import Task
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track
 
@@ -21,13 +22,13 @@ class Standing:
 
     Attributes:
         score: of the metric that the track ranks by.
-        means: of the track's other headline metrics, by name.
+        means: of the track's other headline metrics, by name; None where its records are older than one.
         rank: the best and the worst place that paired intervals allow, or None for an unranked row.
     """
 
     result: LearnerResult
     score: Estimate
-    means: dict[str, float]
+    means: dict[str, float | None]
     rank: tuple[int, int] | None
 
 
@@ -42,17 +43,28 @@ class Difference:
 
 @dataclass(frozen=True)
 class Board:
-    """The rows of one track: ranked learners from the best down, and then the others."""
+    """The rows of one track: ranked learners from the best down, and then the others.
+
+    Attributes:
+        unclear_ladders: the names of ladders that are not shown, since the records disagree on their rungs.
+    """
 
     track: Track
     tasks: list[str]
     rows: list[Standing]
+    ladders: list[Ladder]
+    unclear_ladders: list[str]
 
     def differences(self, against: str) -> dict[str, Difference]:
-        """Compare each learner with the one named, if it is on this board and they share a task."""
+        """Compare each learner with the one named, if it is on this board and they share a task.
+
+        Raises:
+            UsageError: if a learner ran with another key.
+        """
         results = {row.result.name: row.result for row in self.rows}
         if (base := results.pop(against, None)) is None:
             return {}
+        metric = self.track.ranked_by
         differences = {}
         for name, result in results.items():
             if result.records[0].key != base.records[0].key:
@@ -60,20 +72,21 @@ class Board:
                     f"{name!r} and {against!r} ran with different keys, so on different worlds, and "
                     "cannot be paired. Run both with one --key."
                 )
-            if pairs := [
-                (result.tasks[task], base.tasks[task]) for task in base.tasks if task in result.tasks
-            ]:
-                paired = {one.name: _paired(one, other) for one, other in pairs}
+            if gaps := {task: _gaps(result, base, task) for task in base.tasks if task in result.tasks}:
                 differences[name] = Difference(
-                    across_tasks(list(paired.values())),
-                    {task: difference.estimate() for task, difference in paired.items()},
-                    sum(min(len(one.scores), len(other.scores)) for one, other in pairs),
+                    difference_interval(list(gaps.values()), metric),
+                    {task: difference_interval([values], metric) for task, values in gaps.items()},
+                    sum(map(len, gaps.values())),
                 )
         return differences
 
 
 def make_boards(records: Iterable[Record], against: str | None = None) -> list[Board]:
-    """Return a board for each track among the records, which must hold the learner `against`."""
+    """Return a board for each track among the records.
+
+    Raises:
+        UsageError: if there are no records, or none of the learner `against`, or `gather` refuses them.
+    """
     results = gather(records)
     if not results:
         raise UsageError("There are no records to report. `sparse-envs run` makes them.")
@@ -83,44 +96,58 @@ def make_boards(records: Iterable[Record], against: str | None = None) -> list[B
     return [make_board(members) for members in tracks if members]
 
 
-def make_board(results: list[LearnerResult]) -> Board:
-    track = results[0].track
-    tasks = list(dict.fromkeys(task for result in results for task in result.tasks))
-    # Two worlds, so that a task which was not run is a certain failure, and not an unknown.
-    not_run = {task: TaskResult(task, track, [], np.ones(2)) for task in tasks}
-    filled = {result: list((not_run | result.tasks).values()) for result in results}
-    ranks = _ranks({result: row for result, row in filled.items() if result.kind == "ranked"})
-    rows = [
-        Standing(
-            result,
-            across_tasks([task.resampled for task in row]),
-            {m.name: fmean(task.by_world(m.name).mean() for task in row) for m in track.headline[1:]},
-            ranks.get(result),
-        )
-        for result, row in filled.items()
-    ]
-    return Board(track, tasks, sorted(rows, key=_place))
+def make_board(results: list[LearnerResult], suite_tasks: Sequence[Task] = ()) -> Board:
+    """Rank the results of one track. Tasks and ladders are those of `suite_tasks`, or else of the records."""
+    if suite_tasks:
+        tasks = [task.name for task in suite_tasks]
+        places = [(task.name, task.ladder, task.rung) for task in suite_tasks]
+    else:
+        tasks = list(dict.fromkeys(task for result in results for task in result.tasks))
+        places = [
+            (record.task, record.ladder, record.rung)
+            for result in results
+            for task in result.tasks.values()
+            for record in task.records
+        ]
+    ranks = _ranks([result for result in results if result.kind == "ranked"], tasks)
+    rows = [_standing(result, tasks, ranks.get(result)) for result in results]
+    return Board(results[0].track, tasks, sorted(rows, key=_place), *find_ladders(places))
+
+
+def _standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | None) -> Standing:
+    ranked_by, *others = result.track.headline
+    scores = [task.scores for task in result.tasks.values()]
+    means = {}
+    for metric in others:
+        values = [mean for task in tasks if (mean := result.task(task).mean(metric.name)) is not None]
+        means[metric.name] = fmean(values) if len(values) == len(tasks) else None
+    return Standing(
+        result, score_interval(scores, ranked_by, n_not_run=len(tasks) - len(scores)), means, rank
+    )
 
 
 def _place(row: Standing) -> tuple[bool, list[float], str]:
     means = zip(row.result.track.headline, [row.score.mean, *row.means.values()], strict=True)
-    return not row.rank, [-metric.sign * mean for metric, mean in means], row.result.name
+    order = [-metric.sign * (metric.failed if mean is None else mean) for metric, mean in means]
+    return not row.rank, order, row.result.name
 
 
-def _ranks(rows: dict[LearnerResult, list[TaskResult]]) -> dict[LearnerResult, tuple[int, int]]:
+def _ranks(results: list[LearnerResult], tasks: list[str]) -> dict[LearnerResult, tuple[int, int]]:
     """A learner is placed above another only where the interval of their difference leaves out zero."""
-    best, worst = dict.fromkeys(rows, 1), dict.fromkeys(rows, len(rows))
-    for one, other in combinations(rows, 2):
-        gap = across_tasks([_paired(*pair) for pair in zip(rows[one], rows[other], strict=True)])
+    best = dict.fromkeys(results, 1)
+    worst = dict.fromkeys(results, len(results))
+    for one, other in combinations(results, 2):
+        metric = one.track.ranked_by
+        gaps = [_gaps(one, other, task) for task in tasks if task in one.tasks or task in other.tasks]
+        gap = difference_interval(gaps, metric, n_not_run=len(tasks) - len(gaps))
         if gap.low > 0 or gap.high < 0:
-            winner, loser = (one, other) if gap.low * one.track.ranked_by.sign > 0 else (other, one)
-            worst[winner] -= 1
-            best[loser] += 1
-    return {result: (best[result], worst[result]) for result in rows}
+            first_wins = gap.mean * metric.sign > 0
+            worst[one if first_wins else other] -= 1
+            best[other if first_wins else one] += 1
+    return {result: (best[result], worst[result]) for result in results}
 
 
-def _paired(one: TaskResult, other: TaskResult) -> Resampled:
-    if len(one.scores) == len(other.scores) or not (one.records and other.records):
-        return one.resampled.minus(other.resampled)
-    n_shared = min(len(one.scores), len(other.scores))
-    return resample(one.scores[:n_shared] - other.scores[:n_shared], one.name)
+def _gaps(one: LearnerResult, other: LearnerResult, task: str) -> Array:
+    """Return `one` minus `other` on each shared world. A learner that did not run the task fails them all."""
+    n_shared = min(len(result.tasks[task].scores) for result in (one, other) if task in result.tasks)
+    return one.task(task).scores[:n_shared] - other.task(task).scores[:n_shared]

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record, RunId, changed_source, parse_records, run_file, runs_folder
@@ -15,6 +16,7 @@ from sparse_harness.running.planning.plan import Plan
 from sparse_harness.running.planning.provenance import public_settings
 from sparse_harness.running.source_list import SourceList
 from sparse_harness.seeds import digest
+from sparse_harness.settings import setting_changes
 
 
 class Store:
@@ -159,7 +161,7 @@ def _writing(path: Path) -> Iterator[None]:
         raise UsageError(f"Cannot write {path}: {error.strerror}.{advice}") from None
 
 
-def _change(record: Record, plan: Plan, settings: object, hashes: dict[str, str]) -> str | None:
+def _change(record: Record, plan: Plan, settings: dict[str, Any], hashes: dict[str, str]) -> str | None:
     """Say how a record's identity differs from the plan's, if it does."""
     task = plan.tasks.get(record.task)
     if record.source_hash != plan.learner.source_hash:
@@ -167,7 +169,7 @@ def _change(record: Record, plan: Plan, settings: object, hashes: dict[str, str]
     if file := changed_source(record, hashes):
         return f"another version of {file!r}"
     if digest(record.settings) != digest(settings):
-        return f"the settings {record.settings}"
+        return f"other settings ({setting_changes(record.settings, settings)})"
     if record.key != plan.key:
         return f"the key {record.key!r}"
     if record.track != next(iter(plan.tasks.values())).track:

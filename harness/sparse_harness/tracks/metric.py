@@ -77,6 +77,11 @@ class Metric:
         return self.is_rate or self.type is Share
 
     @property
+    def is_non_negative(self) -> bool:
+        """Whether its values are never below 0."""
+        return self.is_share or self.type is NonNegative or self.type is Count
+
+    @property
     def sign(self) -> int:
         """-1 where lower is better, and otherwise 1."""
         return -1 if self.better == "lower" else 1

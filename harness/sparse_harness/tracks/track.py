@@ -25,11 +25,14 @@ class Trait:
 
     Attributes:
         of_run: gives the answer for one scored run, or None where the question does not arise.
+        otherwise: where the scores depend on it, the start of a note in reports, which ends with the names of
+            the learners that lack it.
     """
 
     name: str
     meaning: str
     of_run: Callable[[Fields], bool | None]
+    otherwise: str | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +45,7 @@ class Track:
         ranked_by: the metric that ranks learners. It needs a `better` and a `failed` value.
         beside: the metrics that tables show beside it.
         exported: the metrics that CSV and JSON files give for each task.
+        occasional: the metrics that only some runs have. Reports show them side by side, where any run does.
         fingerprint: a loss that repeats to the last digit only on a machine that rounds alike.
         open_trial: builds the world of a run.
         check_task: raises `UsageError` for a task that it cannot run, before any run starts.
@@ -58,6 +62,7 @@ class Track:
     ranked_by: Metric
     beside: Sequence[Metric] = ()
     exported: Sequence[Metric] = ()
+    occasional: Sequence[Metric] = ()
     fingerprint: Metric | None = None
     open_trial: Callable[[Task, Seeds], Trial]
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
@@ -75,6 +80,11 @@ class Track:
     def headline(self) -> list[Metric]:
         """The metric that ranks, and then those beside it that a failed run has too. Rankings show these."""
         return [self.ranked_by, *(metric for metric in self.beside if metric.failed is not None)]
+
+    @property
+    def rate(self) -> Metric | None:
+        """The first headline metric that a run has or has not, such as `solved`. It decides a rung."""
+        return next((metric for metric in self.headline if metric.is_rate), None)
 
     def verdict(self, scores: Fields) -> str:
         """Say in a few words how a scored run did, such as "solved" or "MAPVE 0.125"."""

@@ -38,6 +38,7 @@ RECOVERY = Track(
     ranked_by=METRICS["solved"],
     beside=[METRICS["recovery"]],
     exported=[METRICS["recovery"], METRICS["mcc"]],
+    occasional=[METRICS["eval_return"], METRICS["random_return"]],
     fingerprint=METRICS["rec_loss"],
     open_trial=recovery_trial,
     check_task=task_world,
@@ -49,6 +50,7 @@ RECOVERY = Track(
             "own model",
             "it returned its own matrices, where otherwise the harness fits them",
             lambda fields: None if fields["nnz"] is None else not fields["fitted_by_harness"],
+            otherwise="The harness fitted and pruned the graphs of",
         ),
     ],
 )

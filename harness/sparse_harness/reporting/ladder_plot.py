@@ -1,0 +1,136 @@
+"""Draws each learner's headline scores against the rungs of a ladder."""
+
+import io
+import math
+import textwrap
+from typing import NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from sparse_harness.errors import UsageError
+from sparse_harness.reporting.ladders import Ladder
+from sparse_harness.reporting.standings import Board
+from sparse_harness.text import printable
+from sparse_harness.tracks.metric import Metric
+
+MAX_LADDERS = 30
+CREATOR = "sparse-envs"
+PANEL_INCHES = (3.4, 2.4)
+_LADDERS_PER_ROW = 5
+_MAX_NAME = 40
+# Nine colours that show on white and on black, and seven marks, so that 63 learners all look different.
+_COLOURS = ("#2f83c5", "#e8710a", "#2ca02c", "#e0393a", "#9f72cb", "#a9705f", "#dd62b8", "#a3a416", "#12a7b8")
+_GREY = "#858d99"
+_MARKS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "*": "★", "P": "✚"}
+
+
+class Look(NamedTuple):
+    """How a learner is drawn, in matplotlib's terms."""
+
+    color: str
+    marker: str
+    linestyle: str
+
+    @property
+    def symbol(self) -> str:
+        """The character that has the shape of its marker."""
+        return _MARKS[self.marker]
+
+
+def looks(board: Board) -> dict[str, Look]:
+    """Return each learner's look, by name. References and controls are grey and dashed."""
+    markers = list(_MARKS)
+    chosen = {}
+    for number, row in enumerate(board.rows):
+        marker = markers[number % len(markers)]
+        if row.result.kind in ("ranked", "unranked"):
+            chosen[row.result.name] = Look(_COLOURS[number % len(_COLOURS)], marker, "-")
+        else:
+            chosen[row.result.name] = Look(_GREY, marker, "--")
+    return chosen
+
+
+def ladders_figure(boards: list[Board]) -> Figure:
+    """Draw a panel for each ladder and headline metric, with one legend.
+
+    Raises:
+        UsageError: unless exactly one of the boards has ladders, and at most `MAX_LADDERS` of them.
+    """
+    board = _board_with_ladders(boards)
+    metrics = board.track.headline
+    n_columns = min(len(board.ladders), _LADDERS_PER_ROW)
+    n_rows = math.ceil(len(board.ladders) / n_columns) * len(metrics)
+    width = max(2.6 * n_columns, 4.5)
+    names = [_brief(row.result.name) for row in board.rows]
+    n_keys = max(int(width / (0.8 + 0.1 * max(map(len, names)))), 1)
+    height = 2.2 * n_rows + 0.25 * math.ceil(len(names) / n_keys) + 0.3
+    figure = Figure(figsize=(width, height), layout="constrained")
+    for number, ladder in enumerate(board.ladders):
+        band, column = divmod(number, n_columns)
+        for row, metric in enumerate(metrics, band * len(metrics)):
+            axes = figure.add_subplot(n_rows, n_columns, row * n_columns + column + 1)
+            _draw_panel(axes, board, ladder, metric)
+            if metric is metrics[0]:
+                axes.set_title(textwrap.fill(_brief(ladder.name), 22), parse_math=False)
+    legend = figure.legend(
+        figure.axes[0].lines, names, loc="outside lower center", ncols=n_keys, frameon=False
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def panel_svg(board: Board, ladder: Ladder, metric: Metric, *, dark: bool) -> bytes:
+    """Return one panel without names or a background, for a web page. Equal boards give equal bytes."""
+    ink = "#e6e9ee" if dark else "#1c2330"
+    parts = ("axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+    picture = io.BytesIO()
+    with mpl.rc_context():
+        mpl.rcdefaults()  # The builder's own matplotlibrc must not change the site.
+        mpl.rcParams.update(dict.fromkeys(parts, ink) | {"svg.hashsalt": CREATOR})
+        figure = Figure(figsize=PANEL_INCHES)
+        _draw_panel(figure.add_axes((0.2, 0.19, 0.78, 0.78)), board, ladder, metric)
+        figure.savefig(picture, format="svg", transparent=True, metadata={"Creator": CREATOR, "Date": None})
+    return picture.getvalue()
+
+
+def _board_with_ladders(boards: list[Board]) -> Board:
+    found = [board for board in boards if board.ladders]
+    if not found:
+        raise UsageError(
+            "--plot draws ladders, and these records show none. Give each task of the suite a ladder and a "
+            "rung of its own, or leave out --plot."
+        )
+    if len(found) > 1:
+        raise UsageError("These records have ladders on several tracks. Plot each track's files apart.")
+    if len(found[0].ladders) > MAX_LADDERS:
+        raise UsageError(f"A picture holds at most {MAX_LADDERS} ladders. Plot the records of fewer tasks.")
+    return found[0]
+
+
+def _draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> None:
+    rungs = np.array(list(ladder.tasks))
+    # Learners stand a little apart on each rung, or those with equal scores would hide each other.
+    step = min(0.05, 0.4 / len(board.rows))
+    for number, (row, look) in enumerate(zip(board.rows, looks(board).values(), strict=True)):
+        means = np.array(list(ladder.means(row.result, metric).values()), dtype=float)
+        shift = step * (number - (len(board.rows) - 1) / 2)
+        layer = 2 + 1 / (number + 1)  # The leaders lie on top.
+        axes.plot(rungs + shift, means, **look._asdict(), linewidth=1.2, markersize=5, zorder=layer)
+    axes.set(xlabel="rung", ylabel=metric.title, xlim=(rungs[0] - 0.4, rungs[-1] + 0.4))
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    if metric.is_share:
+        axes.set(ylim=(-0.05, 1.05), yticks=np.linspace(0, 1, 5))
+    if metric.is_rate:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", color=_GREY, alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _brief(name: str) -> str:
+    text = printable(name)
+    return text if len(text) <= _MAX_NAME else text[: _MAX_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -1,0 +1,108 @@
+"""Records of different revisions of the scores, in reports, entries and reruns."""
+
+import csv
+import io
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from sparse_harness import Record, UsageError, load_records
+from sparse_harness.leaderboard.agreement import differences, shortfalls
+from sparse_harness.leaderboard.entries import load_entry
+from sparse_harness.reporting.results import gather
+from sparse_harness.tracks.metric import SCORE_REVISION
+from sparse_harness.tracks.registry import TRACKS
+
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "records_v1.jsonl"
+
+
+@pytest.fixture
+def report(saved, invoke, folder):
+    return lambda records, format="md": invoke("report", saved(records), "--format", format).output
+
+
+@pytest.fixture
+def later_recovery(monkeypatch):
+    """Pretend that revision 2 added `recovery`, which tables show and which failed runs have."""
+    metrics = TRACKS["recovery"].metrics
+    monkeypatch.setitem(metrics, "recovery", replace(metrics["recovery"], added=2))
+
+
+def test_a_report_notes_a_mix_and_only_a_mix(made_up, report):
+    old = made_up("old", True, score_revision=1)
+    new = made_up("new", True)
+    assert "revision" not in report(old) + report(new)
+    text = report(old + new)
+    assert (
+        f"revision 1 for old; revision {SCORE_REVISION} for new" in text and "alike in them: solved" in text
+    )
+    resumed = old[:6] + made_up("old", True)[6:]
+    assert "mix revisions" in report(resumed)
+    rows = csv.DictReader(io.StringIO(report(resumed, "csv")))
+    assert [row["score_revision"] for row in rows] == ["mixed", "1", "1", *[str(SCORE_REVISION)] * 2]
+
+
+@pytest.mark.usefixtures("later_recovery")
+def test_a_score_that_is_newer_than_a_record_is_absent_and_not_zero(made_up, report, enter, invoke):
+    old = made_up("old", lambda task, world: world > 0 or "error", score_revision=1)
+    assert b'"recovery":' not in old[0].line()
+    records = old[:9] + made_up("new", True)
+    rows = list(csv.DictReader(io.StringIO(report(records, "csv"))))
+    assert {(row["learner"], row["recovery"]) for row in rows} == {("new", "1.0"), ("old", "")}
+    assert "% | - |" in report(records) and "| recovery |" not in report(old)
+    enter(old)
+    assert invoke("leaderboard", "--out", "site").exit_code == 0
+
+
+@pytest.mark.usefixtures("later_recovery")
+def test_a_record_has_exactly_the_scores_of_its_revision(made_up):
+    fields = made_up("a", True)[0].model_dump()
+    with pytest.raises(ValueError, match="needs recovery"):
+        Record(**fields | {"recovery": None})
+    with pytest.raises(ValueError, match="revision 1 of the scores has no"):
+        Record(**fields | {"score_revision": 1})
+
+
+def test_version_1_lacks_exactly_the_scores_that_are_declared_as_later():
+    for record, line in zip(load_records(VERSION_1), VERSION_1.read_text().splitlines(), strict=True):
+        for name, metric in TRACKS[record.track].metrics.items():
+            assert (f'"{name}":' in line) == (metric.added == 1), name
+
+
+def test_an_entry_has_one_revision_that_this_release_knows(made_up, enter):
+    with pytest.raises(UsageError, match=f"mix revisions 1 and {SCORE_REVISION}"):
+        enter(made_up("a", True, score_revision=1)[:6] + made_up("a", True)[6:])
+    with pytest.raises(UsageError, match="Upgrade sparse-envs"):
+        enter(made_up("a", True, score_revision=SCORE_REVISION + 1))
+
+
+def test_a_board_says_when_its_entries_are_older(made_up, enter):
+    readme = Path("leaderboards/README.md")
+    enter(made_up("new", True))
+    assert "revision" not in readme.read_text(encoding="utf-8")
+    entry = enter(made_up("old", True, score_revision=1))
+    assert (entry / "records.jsonl").read_bytes().count(b'{"schema_version":1,') == 12
+    text = readme.read_text(encoding="utf-8")
+    assert "1 of 2 entries have an older revision" in text and "mix revisions" in text
+
+
+def test_across_revisions_only_unchanged_scores_are_compared(made_up):
+    old = made_up("a", True, worlds=20, score_revision=1)
+    unsolved = made_up("a", False, worlds=20, recovery=1.0)
+    assert not list(differences(old, unsolved)) and not list(shortfalls(*gather(old), *gather(unsolved)))
+    worse = made_up("a", False, worlds=20)
+    for found in (differences(old, worse), shortfalls(*gather(old), *gather(worse))):
+        text = "\n".join(found)
+        assert "recovery" in text and "solved" not in text
+
+
+def test_a_rerun_of_another_revision_says_so_and_verifies_nothing(made_up, enter, invoke, monkeypatch):
+    (rerun,) = gather(made_up("mine", True))
+    monkeypatch.setattr("sparse_harness.leaderboard.rerun._run", lambda *arguments: rerun)
+    entry = enter(made_up("mine", True, score_revision=1))
+    result = invoke("verify", entry, "--rerun")
+    assert (
+        result.exit_code == 0 and "only what both measure alike was compared, and not solved" in result.output
+    )
+    assert load_entry(entry).state == "self-reported"
