@@ -145,6 +145,15 @@ def test_check_says_what_is_wrong(cli, body, code, message):
     )
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [(["--help"], 0, "leaderboard"), (["run", "--help"], 0, "Dask"), (["run"], 2, "Missing argument")],
+)
+def test_usage_is_explained(call, arguments, code, message):
+    done = call(*arguments)
+    assert done[0] == code and message in done[1]
+
+
 def test_settings_are_read_as_people_type_them():
     typed = ["a=1", "b=1e-3", "c=.5", "d=False", "e=true", "f=l1", "g=[1, 2]", 'h="7"', "i=x=y"]
     assert list(parse_settings(typed).values()) == [1, 0.001, 0.5, False, True, "l1", [1, 2], "7", "x=y"]

@@ -89,7 +89,9 @@ def test_continuous_actions_are_recorded_as_they_were_chosen():
 
 
 def test_masks_in_the_info_are_respected():
-    data = Problem.from_env(gym.make("Taxi-v4"), 200).collect()
+    data = Problem.from_env(
+        gym.make(max(name for name in gym.registry if name.startswith("Taxi-"))), 200
+    ).collect()
     assert not data.action_masks.all()
     assert data.action_masks[np.arange(200), data.actions].all()
 

@@ -1,10 +1,15 @@
 """`run` and `check` find a user's own task alike, pass on its warnings, and blame it for its faults."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from sparse_harness import UsageError, evaluate, load_records
+from sparse_harness import Model, UsageError, evaluate, load_records
+from sparse_harness.running.worker.supervisor import _run_oracle
+from sparse_harness.seeds import run_seeds
+from sparse_harness.suites import find_task
+from sparse_harness.tracks.registry import open_trial
 
 ENVS = """
 import warnings
@@ -53,3 +58,9 @@ def test_an_edit_to_the_environments_module_is_never_mixed_in(folder):
     Path("edited_envs.py").write_text(Path("edited_envs.py").read_text() + "# edited")
     with pytest.raises(UsageError, match=r"another version of 'edited_envs\.py'"):
         evaluate("oracle", suite="own.toml", out="r.jsonl")
+
+
+def test_a_true_model_that_is_refused_is_the_tasks_fault():
+    trial = open_trial(find_task("increment-5"), run_seeds("dev", "increment-5", 0))
+    result = _run_oracle(replace(trial, oracle=lambda: Model([[1.0]])))
+    assert result.status == "error" and result.error.startswith("The task is at fault")

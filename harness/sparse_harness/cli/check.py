@@ -21,7 +21,7 @@ from sparse_harness.references import ORACLE
 from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
 from sparse_harness.running.learners.snapshot import install_snapshot
-from sparse_harness.running.planning.tasks import check_tasks, choose_tasks, task_at_fault
+from sparse_harness.running.planning.tasks import check_tasks, choose_tasks
 from sparse_harness.seeds import run_seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.registry import TRACKS, open_trial
@@ -64,11 +64,7 @@ def _try(
     if reseed:
         seed_globals(trial.facts.seed)
     try:
-        model = call(function, trial.problem(), settings, name)
-        try:
-            scores = trial.judge(model).scores
-        except UsageError as error:
-            raise task_at_fault(task, error) from None
+        scores = trial.judge(call(function, trial.problem(), settings, name)).scores
     except Unsupported as error:
         print(f"{task.name}: the learner declines this task: {error}")
         return True

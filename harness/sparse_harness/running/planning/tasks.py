@@ -59,11 +59,6 @@ def check_tasks(tasks: dict[str, Task], key: str) -> None:
             TRACKS[task.track].check_task(task, run_seeds(key, task.name, 0))
 
 
-def task_at_fault(task: Task, error: UsageError) -> UsageError:
-    """Return the error for a `task` on which the judge raised `error`, whatever the learner did."""
-    return UsageError(f"The task {task.name!r} cannot be scored, through no fault of the learner. {error}")
-
-
 def env_path(env: str) -> tuple[str, ...]:
     """Return the folders in which to find the module of an `env` that is `module:Id`, or else none."""
     return tuple(map(os.path.abspath, [*sys.path, os.getcwd()])) if ":" in env else ()

@@ -17,7 +17,6 @@ from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.references import ORACLE
 from sparse_harness.running.learners.finding import Learner, with_sources_on_disk
 from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.planning.tasks import task_at_fault
 from sparse_harness.running.processes.wire import ConnectionLost
 from sparse_harness.running.worker.host_handle import Host
 from sparse_harness.running.worker.output import Output
@@ -42,7 +41,7 @@ class Supervisor:
             UsageError: for a fault that later runs would meet too, such as a learner that cannot be loaded.
         """
         if job.learner.entry_point == ORACLE:
-            return _run_oracle(job, _open_trial(job))
+            return _run_oracle(_open_trial(job))
         host = self._host_for(job.learner)
         trial = _open_trial(job)
         try:
@@ -113,8 +112,8 @@ def _learn_and_score(
         if failure.status == "usage":
             raise UsageError(str(failure)) from None
         result = Result(status=failure.status, error=str(failure))
-    except UsageError as error:
-        raise task_at_fault(job.task, error) from None
+    except UsageError:  # The judge blames the task.
+        raise
     except InvalidModel as error:
         result = Result(status="error", error=f"InvalidModel: {error}", output=f"{error}\n".encode())
     except Exception as error:
@@ -128,15 +127,15 @@ def _learn_and_score(
     return result, Outcome({})
 
 
-def _run_oracle(job: Job, trial: Trial) -> Result:
+def _run_oracle(trial: Trial) -> Result:
     if trial.oracle is None:
         return Result(status="unsupported", error="This track has no oracle.")
     start = time.monotonic()
     cpu_start = time.process_time()
     try:
         outcome = trial.judge(trial.oracle())
-    except UsageError as error:
-        raise task_at_fault(job.task, error) from None
+    except InvalidModel as error:
+        return Result(status="error", error=f"The task is at fault, since its true model is refused. {error}")
     times = {
         "wall_time_s": round(time.monotonic() - start, 3),
         "cpu_time_s": round(time.process_time() - cpu_start, 3),
