@@ -1,9 +1,11 @@
+import itertools
 import subprocess
 import sys
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from minigrid.wrappers import RGBImgObsWrapper, RGBImgPartialObsWrapper
 
 import sparse_envs  # noqa: F401
 
@@ -41,6 +43,39 @@ def test_one_copy_against_cartpole(ratio):
 def test_the_vector_form_against_native_cartpole(ratio, n_copies, target):
     ours, cartpole = (vector_stepper(env_id, n_copies) for env_id in ("VectorIncrement-v0", "CartPole-v1"))
     assert ratio(ours, cartpole, rounds=100) >= target
+
+
+@pytest.mark.parametrize("wrapper", [RGBImgObsWrapper, RGBImgPartialObsWrapper])
+def test_frames_of_eight_sprites_against_minigrids(ratio, wrapper):
+    ours = gym.make_vec("SparseLinear-v0", 64, n_latents=16, mixing="sprites")
+    minigrid = gym.make_vec("MiniGrid-Empty-5x5-v0", 64, "sync", wrappers=[wrapper])
+    actions = np.random.default_rng(0).integers(3, size=(10, 64))
+
+    def player(envs):
+        envs.reset(seed=0)
+        return lambda: [envs.step(batch) for batch in actions]
+
+    assert ratio(player(ours), player(minigrid), rounds=5) >= 5
+
+
+LARGE_WORLDS = {
+    "dense": ("SparseBandit-v0", {"n_latents": 40, "n_targets": 16}),
+    "few-actions-8": ("SparseLinear-v0", {"n_latents": 8, "n_actions": 4, "n_parents": 2, "n_targets": 3}),
+    "few-actions-40": ("SparseLinear-v0", {"n_latents": 40, "n_actions": 20, "n_parents": 2, "n_targets": 3}),
+    "continuous": ("SparseLinear-v0", {"n_latents": 40, "actions": "continuous"}),
+    "curved": ("SparseLinear-v0", {"n_latents": 40, "mixing": "curved", "depth": 8}),
+    "sprites": ("SparseLinear-v0", {"n_latents": 32, "mixing": "sprites", "image_size": 128}),
+    "lock": ("CombinationLock-v0", {"n_latents": 32, "mixing": "sprites"}),
+}
+
+
+@pytest.mark.parametrize(("env_id", "arguments"), LARGE_WORLDS.values(), ids=LARGE_WORLDS)
+def test_a_world_is_drawn_within_five_seconds(benchmark, env_id, arguments):
+    seeds = itertools.count()
+    benchmark.pedantic(lambda: gym.make(env_id, world_seed=next(seeds), **arguments), rounds=5)
+    if benchmark.disabled:
+        pytest.skip("benchmarks are disabled")
+    assert benchmark.stats.stats.max < 5
 
 
 def test_the_import_against_gymnasiums(benchmark):

@@ -11,6 +11,7 @@ from sparse_envs.dynamics.linear.moments import state_moments
 both_ids = pytest.mark.parametrize("env_id", ["SparseBandit-v0", "SparseLinear-v0"])
 
 
+@pytest.mark.filterwarnings("ignore::sparse_envs.RivalBasisWarning")
 def test_two_steps_by_hand():
     matrices = {"A_s": [[0.5, 0], [1, 0.25]], "A_a": [[2, 0, 0], [0, 1, -1]]}
     env = gym.make("SparseLinear-v0", actions="continuous", process_noise=0, **matrices)

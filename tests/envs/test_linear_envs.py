@@ -119,7 +119,7 @@ def test_the_truth_is_read_only():
 
 
 def test_a_spec_with_numpy_arguments_survives_json():
-    a_s = np.array([[0.5, 0.2], [0.0, -0.4]])
+    a_s = np.array([[0.5, 0.0], [0.0, -0.4]])
     env = gym.make("SparseLinear-v0", A_s=a_s, A_a=np.eye(2), world_seed=np.int64(4))
     again = ground_truth(gym.make(EnvSpec.from_json(env.spec.to_json())))
     np.testing.assert_array_equal(again.A_s, a_s)

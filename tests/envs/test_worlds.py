@@ -98,6 +98,7 @@ def test_without_keep_dynamics_more_noise_can_change_the_weights():
     assert not all(np.array_equal(*pair) for pair in pairs)
 
 
+@pytest.mark.filterwarnings("ignore::sparse_envs.RivalBasisWarning")
 def test_the_graph_is_the_support_of_the_matrices():
     drawn = world("SparseLinear-v0", A_s=[[0.5, 0], [0.2, -0.3]], A_a=[[1, 0], [0, 1]])
     assert drawn.dynamics.graph.tolist() == [[True, False, True, False], [True, True, False, True]]

@@ -24,6 +24,7 @@ from sparse_envs.dynamics.linear.own_matrices import (
     MAX_LATENTS,
     check_bounded,
     checked_matrices,
+    warn_of_rival,
 )
 from sparse_envs.dynamics.linear.system import LinearDynamics
 from sparse_envs.dynamics.settings import MAX_HORIZON, Settings
@@ -133,6 +134,7 @@ def linear(
     a_s, a_a = checked_matrices(A_s, A_a, settings.n_latents, n_actions)
     dynamics = _system(a_s, a_a, _LINEAR_DEFAULTS, actions, settings)
     check_bounded(dynamics)
+    warn_of_rival(dynamics)
     return dynamics
 
 

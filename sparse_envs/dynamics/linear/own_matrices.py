@@ -1,5 +1,7 @@
 """Checks of the matrices that a user gives."""
 
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,20 @@ import numpy as np
 from sparse_envs.arguments import check_count
 from sparse_envs.arrays import Array
 from sparse_envs.dynamics.linear.moments import state_moments
+from sparse_envs.dynamics.linear.rivals import has_rival
+from sparse_envs.dynamics.linear.screen import canonical, is_rigid
 from sparse_envs.dynamics.linear.system import LinearDynamics
 
 MAX_LATENTS = 512
 MAX_ACTIONS = 1024
+# Limits of the search for a rival, which keep it within a few seconds. Its cost grows with the pairs of
+# entries that share a row of `A_s` or a column of either matrix, since each pair gives a shear.
+MAX_SEARCHED_LATENTS = 64
+MAX_SEARCHED_PAIRS = 1_000_000
+
+
+class RivalBasisWarning(UserWarning):
+    """A world's own matrices are as sparse in a wrong basis, so sparsity cannot identify its latents."""
 
 
 def checked_matrices(A_s: Any, A_a: Any, n_latents: int | None, n_actions: int | None) -> tuple[Array, Array]:
@@ -47,6 +59,42 @@ def check_bounded(dynamics: LinearDynamics) -> None:
             f"With this A_s the state grows past 1e12 within {dynamics.horizon} steps. "
             "Use a stable A_s or a shorter horizon."
         )
+
+
+def warn_of_rival(dynamics: LinearDynamics) -> None:
+    """Give a `RivalBasisWarning` if a bounded search finds a wrong basis in which the model is as sparse.
+
+    Dynamics past the limits of the search, or with a latent that never varies, are not searched.
+    """
+    if dynamics.n_latents > MAX_SEARCHED_LATENTS:
+        return
+    # Latents that vary together, or not at all, give NaNs, which are never taken for a rival.
+    with np.errstate(all="ignore"):
+        how = _rival(dynamics)
+    if how is not None:
+        warnings.warn(
+            f"This A_s and A_a are as sparse in a wrong basis: {how}. Sparsity cannot identify these "
+            "latents, so a learner may find a sparsest model and not be solved. Add actions that each move "
+            "one latent, or set unique_truth = false in the task.",
+            RivalBasisWarning,
+            stacklevel=2,
+        )
+
+
+def _rival(dynamics: LinearDynamics) -> str | None:
+    """Say how a rival basis arises, or return None if none is found."""
+    a_s, a_a, covariance = canonical(dynamics)
+    if not np.allclose(np.diag(covariance), 1.0):
+        return None
+    with suppress(ValueError):  # With too few actions for this check, the next one still applies.
+        if not is_rigid(a_s, a_a):
+            return "the true one can be bent without adding an edge"
+    supports = (a_s != 0, a_s.T != 0, a_a != 0)
+    if sum((support.sum(axis=0) ** 2).sum() for support in supports) > MAX_SEARCHED_PAIRS:
+        return None
+    if has_rival(a_s, a_a, covariance, dynamics.actions.input_power, cautious=False):
+        return "adding latents to one another removes as many edges as it adds"
+    return None
 
 
 def _matrix(name: str, values: Any) -> Array:

@@ -41,16 +41,20 @@ class _Finding(NamedTuple):
     neighbours: list[tuple[int, bytes, Array]]
 
 
-def has_rival(a_s: Array, a_a: Array, covariance: Array, input_power: float = 1.0) -> bool:
+def has_rival(
+    a_s: Array, a_a: Array, covariance: Array, input_power: float = 1.0, *, cautious: bool = True
+) -> bool:
     """Whether a best-first walk by shears `s_i += c s_j`, each cancelling an entry, meets a rival.
 
     Args:
         a_s, a_a: the true matrices, with every latent at unit variance.
         covariance: `(n_latents, n_latents)`, of the states in those units.
         input_power: the mean of `u @ u`, which is 1 for one-hot inputs.
+        cautious: also count any single shear that moves an entry and adds none, even if the scorer would
+            refuse its model or take it for the truth.
     """
     n = len(a_s)
-    truth = _Truth(np.hstack([a_s, a_a]), covariance, input_power)
+    truth = _Truth(np.hstack([a_s, a_a]), covariance, input_power, cautious)
     effort = FEW_ACTIONS_EFFORT if a_a.shape[1] < n else 1
     n_visits = effort * min(max(MAX_ENTRIES // truth.model.size, 3), MAX_VISITS)
     queue = [_Candidate(0, 0, 0, _fingerprints(np.eye(n)[None])[0], np.eye(n))]
@@ -62,14 +66,8 @@ def has_rival(a_s: Array, a_a: Array, covariance: Array, input_power: float = 1.
         if queue[0].number not in findings and queue[0].fingerprint not in seen:
             # Where new finds keep jumping the queue, it is no use to look far ahead.
             n_due = min(4 * (len(seen) - n_seen_before), N_TOGETHER, n_visits - len(seen))
-            candidates = [
-                candidate
-                for candidate in _next_candidates(queue, seen, n_due)
-                if candidate.number not in findings
-            ]
-            findings.update(
-                zip((candidate.number for candidate in candidates), truth.examine(candidates), strict=True)
-            )
+            due = [each for each in _next_candidates(queue, seen, n_due) if each.number not in findings]
+            findings.update(zip((each.number for each in due), truth.examine(due), strict=True))
             n_seen_before = len(seen)
         if (candidate := heapq.heappop(queue)).fingerprint in seen:
             continue
@@ -106,6 +104,7 @@ class _Truth:
     model: Array
     covariance: Array
     input_power: float
+    cautious: bool
 
     def examine(self, candidates: list[_Candidate]) -> list[_Finding]:
         bases = np.array([candidate.basis for candidate in candidates])
@@ -116,9 +115,8 @@ class _Truth:
         valid = (losses <= MAX_LOSS) & ~singular
         mixed = ((bases**2).max(axis=2) < MIN_SHARE * (bases**2).sum(axis=2)).any(axis=1)
         # A longer chain can lead back to the truth, or to collinear latents that hide any model.
-        moved = ((models != 0) != (self.model != 0)).any(axis=(1, 2)) & [
-            candidate.depth == 1 for candidate in candidates
-        ]
+        single = [self.cautious and candidate.depth == 1 for candidate in candidates]
+        moved = ((models != 0) != (self.model != 0)).any(axis=(1, 2)) & single
         rivals = ((mixed & valid) | (moved & ~singular)) & (np.count_nonzero(models, axis=(1, 2)) <= n_true)
         findings = [_Finding(rival, []) for rival in rivals.tolist()]
         shears = cancelling_shears(models * valid[:, None, None])
