@@ -57,7 +57,7 @@ def test_every_transition_of_200_episodes_satisfies_the_derived_dynamics(game):
         "hex(board_size=4)",
         "leduc_poker",
         # Linear but for the swap, which one second move in 91 makes.
-        "havannah(board_size=6,swap=true)",
+        pytest.param("havannah(board_size=6,swap=true)", marks=pytest.mark.slow),
     ],
 )
 def test_a_game_that_is_not_linear_gets_only_the_scores_of_its_features(game):

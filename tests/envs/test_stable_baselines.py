@@ -19,7 +19,10 @@ def assert_it_trains(agent, env, n_steps):
 
 
 # The default convolutions need at least 36 pixels. Smaller images need a features extractor that fits.
-@pytest.mark.parametrize(("size", "policy"), [(36, {}), (32, {"features_extractor_class": FlattenExtractor})])
+@pytest.mark.parametrize(
+    ("size", "policy"),
+    [pytest.param(36, {}, marks=pytest.mark.slow), (32, {"features_extractor_class": FlattenExtractor})],
+)
 def test_ppo_trains_on_images(size, policy):
     env = gym.make("SparseLinear-v0", n_latents=4, mixing="sprites", image_size=size)
     agent = PPO("CnnPolicy", env, n_steps=64, n_epochs=1, policy_kwargs=policy, seed=0, device="cpu")

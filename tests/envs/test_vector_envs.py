@@ -35,7 +35,7 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("staggered", [False, True])
+@pytest.mark.parametrize("staggered", [pytest.param(False, marks=pytest.mark.slow), True])
 @pytest.mark.parametrize(("env_id", "arguments"), CASES)
 def test_it_equals_sync_vector_env_across_episode_ends(env_id, arguments, mode, staggered):
     native = gym.make_vec(env_id, 3, autoreset_mode=mode, horizon=9, **arguments)
