@@ -45,13 +45,13 @@ def test_run_and_check_load_the_same_things_and_show_a_warning_once(cli):
     for done in (checked, ran):
         assert done.returncode == 0, done.stderr
         assert [line for line in done.stderr.splitlines() if "rival" in line or "arning" in line] == [
-            "Warning: This world has a rival basis."
+            "Warning: In the task 'own': This world has a rival basis."
         ]
     assert f"recovery {load_records('r.jsonl')[0].recovery:.4g}," in checked.stdout
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:This world")
+@pytest.mark.filterwarnings("ignore:In the task")
 def test_an_edit_to_the_environments_module_is_never_mixed_in(folder):
     write_suite("edited_envs", "Edited-v0")
     assert all(record.solved for record in evaluate("oracle", suite="own.toml", out="r.jsonl"))

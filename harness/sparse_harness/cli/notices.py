@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from sparse_harness.text import printable
 
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # Gymnasium puts them into its warnings.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|WARN: ")  # Gymnasium colours and labels its warnings.
 
 
 @contextmanager
@@ -17,7 +17,7 @@ def plain_warnings() -> Iterator[None]:
     shown = set()
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        line = printable(" ".join(_COLOURS.sub("", str(message)).removeprefix("WARN: ").split()))
+        line = printable(" ".join(_DECORATION.sub("", str(message)).split()))
         if line not in shown:
             shown.add(line)
             print(f"Warning: {line}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Reads suite files: those shipped in this folder, and users' own in the same form."""
 
 import tomllib
+import warnings
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -86,10 +87,18 @@ def load_suite(source: str | PathLike[str]) -> Suite:
         raise UsageError(f"{path}: {error}") from None
 
 
+def check_task(task: Task, key: str) -> None:
+    """Build the task's first world on `key`, or raise `UsageError`. Any warning gets the task's name."""
+    with warnings.catch_warnings(record=True) as caught:
+        TRACKS[task.track].check_task(task, run_seeds(key, task.name, 0))
+    for warning in caught:
+        warnings.warn(f"In the task {task.name!r}: {warning.message}", warning.category, stacklevel=2)
+
+
 def _try_out(task: Task) -> None:
     """Build one world of a user's task, so that a wrong setting is found while its file can be named."""
     with suppress(MissingExtra):  # That is no fault of the file, whose other tasks can still run.
-        TRACKS[task.track].check_task(task, run_seeds(PUBLIC_KEY, task.name, 0))
+        check_task(task, PUBLIC_KEY)
 
 
 def _read(path: Path, known: dict[str, Task]) -> Suite:

@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.running.learners.sources import Source, gather, text_hash
-from sparse_harness.seeds import run_seeds
-from sparse_harness.suites import load_suite, shipped_suites, shipped_tasks
+from sparse_harness.suites import check_task, load_suite, shipped_suites, shipped_tasks
 from sparse_harness.tasks import Task
-from sparse_harness.tracks.registry import TRACKS
 
 
 class Choice(NamedTuple):
@@ -56,7 +54,7 @@ def check_tasks(tasks: dict[str, Task], key: str) -> None:
     """Raise `UsageError` now, and not hours in, if a task's first world on `key` cannot be built."""
     with _working_directory_on_path():
         for task in tasks.values():
-            TRACKS[task.track].check_task(task, run_seeds(key, task.name, 0))
+            check_task(task, key)
 
 
 def env_path(env: str) -> tuple[str, ...]:
