@@ -17,7 +17,7 @@ from sparse_harness.tracks.registry import TRACKS
 SCHEMA_VERSION: Literal[2] = 2
 Status = Literal["ok", "unsupported", "error", "timeout", "memory", "crashed"]
 # The fields that a line of version 1 lacks, and what they read as. A later line leaves out the empty ones.
-_SINCE_VERSION_2 = {
+_SINCE_VERSION_2: dict[str, Any] = {
     "score_revision": 1,
     "ladder": None,
     "rung": None,

@@ -147,7 +147,10 @@ def test_a_ladder_is_drawn_for_a_phone_in_both_themes(made_up, ladder_suite, ent
             invoke("leaderboard", "--out", out)
         assert contents(folder / "site") == contents(folder / "again")
         page.goto((folder / "site/climb.html").as_uri())
-        assert page.locator(".rungs tr").all_inner_texts() == [f"learner\t{AWKWARD[0]}", f"{AWKWARD[1]}\t2"]
+        assert page.locator(".rungs:not(.heatmap) tr").all_inner_texts() == [
+            f"learner\t{AWKWARD[0]}",
+            f"{AWKWARD[1]}\t2",
+        ]
         for theme in ("light", "dark"):
             page.emulate_media(color_scheme=theme)
             page.wait_for_function(

@@ -60,8 +60,12 @@ def lay_out(board: Board) -> Chart | None:
     def y(score: float) -> float:
         return round(BOTTOM - (BOTTOM - TOP) * min(score / top, 1), 1)
 
+    points = []
+    for row, log in logs:
+        low, high = _ends(row)
+        points.append(Point(row, x(log), y(row.score.mean), y(low), y(high)))
     return Chart(
-        _labelled([Point(row, x(log), y(row.score.mean), *map(y, _ends(row))) for row, log in logs]),
+        _labelled(points),
         [(x(power), f"{10.0**power:g}") for power in range(first, last + 1, 1 + (last - first) // 8)],
         [(y(top * step / 4), board.track.ranked_by.text(top * step / 4)) for step in range(5)],
     )

@@ -3,8 +3,8 @@
 import math
 
 from sparse_harness.reporting.intervals import Estimate
-from sparse_harness.reporting.results import TaskResult
 from sparse_harness.reporting.standings import Standing
+from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.tracks.metric import Metric
 
 DASH = "\N{EN DASH}"

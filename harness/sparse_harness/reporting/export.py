@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sparse_harness.reporting.intervals import Estimate
-from sparse_harness.reporting.results import TaskResult
 from sparse_harness.reporting.standings import Board, Difference, Standing
+from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.text import printable
 
 ALL_TASKS = "(all)"

@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -19,7 +19,7 @@ from sparse_harness.tracks.metric import Metric
 
 MAX_LADDERS = 30
 CREATOR = "sparse-envs"
-PANEL_INCHES = (3.4, 2.4)
+_PANEL_INCHES = (3.4, 2.4)
 _LADDERS_PER_ROW = 5
 _MAX_NAME = 40
 # Nine colours that show on white and on black, and seven marks, so that 63 learners all look different.
@@ -87,12 +87,13 @@ def ladders_figure(boards: list[Board]) -> Figure:
 def panel_svg(board: Board, ladder: Ladder, metric: Metric, *, dark: bool) -> bytes:
     """Return one panel without names or a background, for a web page. Equal boards give equal bytes."""
     ink = "#e6e9ee" if dark else "#1c2330"
-    parts = ("axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+    style: dict[Any, str] = {"svg.hashsalt": CREATOR}  # It fixes the ids, which are otherwise random.
+    style |= dict.fromkeys(["axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], ink)
     picture = io.BytesIO()
     with mpl.rc_context():
         mpl.rcdefaults()  # The builder's own matplotlibrc must not change the site.
-        mpl.rcParams.update(dict.fromkeys(parts, ink) | {"svg.hashsalt": CREATOR})
-        figure = Figure(figsize=PANEL_INCHES)
+        mpl.rcParams.update(style)
+        figure = Figure(figsize=_PANEL_INCHES)
         _draw_panel(figure.add_axes((0.2, 0.19, 0.78, 0.78)), board, ladder, metric)
         figure.savefig(picture, format="svg", transparent=True, metadata={"Creator": CREATOR, "Date": None})
     return picture.getvalue()
