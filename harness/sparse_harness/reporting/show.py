@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record, load_records, run_file
-from sparse_harness.reporting.picture_file import save_figure
+from sparse_harness.reporting.picture_file import check_suffix, save_figure
 from sparse_harness.text import printable
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.run_picture import run_figure
@@ -19,6 +19,7 @@ from sparse_harness.tracks.run_picture import run_figure
 
 def save_picture(results: Path, out: Path, *, task: str, world: int | None = None, repeat: int = 0) -> Record:
     """Draw a run, by default on the first world that the file has of the task, and return its record."""
+    check_suffix(out)
     record = _find_run(results, task, world, repeat)
     save_figure(_draw(results, record), out)
     return record
