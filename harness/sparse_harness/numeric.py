@@ -19,6 +19,8 @@ def as_numpy(values: Any) -> Any:
 
 def finite_array(name: str, values: Any, n_axes: int, error: type[Exception] = ValueError) -> Array:
     """Return `values` in float64, or raise `error` unless they are finite reals along `n_axes` axes."""
+    if np.ma.is_masked(values):
+        raise error(f"{name} has masked entries. Drop those rows, or fill them in.")
     try:
         values = as_numpy(values)
         array = np.asarray(values).astype(np.float64, casting="same_kind", copy=False)

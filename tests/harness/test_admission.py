@@ -11,8 +11,9 @@ from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tracks.recovery.judge import judge
 from sparse_harness.tracks.recovery.probes import draw_probes
-from sparse_harness.tracks.recovery.rollouts import covering_data
-from sparse_harness.tracks.recovery.trial import oracle_model, task_rules, task_world
+from sparse_harness.tracks.recovery.rollouts import covering_ledger
+from sparse_harness.tracks.recovery.trial import task_rules, task_world
+from sparse_harness.tracks.registry import open_trial
 
 LEADERBOARDS = Path(__file__).parents[2] / "leaderboards"
 CONTROLS = (controls.raw, controls.random_rotation, controls.pca, controls.step_counter, controls.no_change)
@@ -40,14 +41,14 @@ def test_the_oracle_and_the_refitted_truth_solve_a_world_and_no_control_does(tas
     """All share one budget of the covering policy's data: uniform play, or better where there is a lock."""
     seeds = run_seeds(PUBLIC_KEY, task.name, index)
     world = task_world(task, seeds)
-    data = covering_data(world, task.budget, np.random.default_rng(seeds.episodes))
+    data = covering_ledger(world, task.budget, np.random.default_rng(seeds.episodes)).history()
     rng = np.random.default_rng(seeds.probes)
     probes = draw_probes(world, rng)
 
     def result(model):
         return judge(model, probes, data, task_rules(task, world), rng)[0]
 
-    assert result(oracle_model(world)).solved
+    assert open_trial(task, seeds).references["oracle"]().scores["solved"]
     assert result(Model(world.decode)).solved
     n_latents = None if task.hide_n_latents else world.n_latents
     for control in CONTROLS:

@@ -12,6 +12,8 @@ ROOT = Path(__file__).parents[2]
 # A Temperature Control Lab at 1 Hz, from github.com/rawlings-group/mlid_2024. MIT licence, (c) 2024 sjkuntz.
 TCLAB = ROOT / "../shared/data/tclab_prbs.csv"
 
+ONE_HOT = {"inputs": np.eye(3)[[0, 1, 2] * 4]}
+
 
 def arrays(n_rows=12):
     """One episode of a counter with two views, under continuous inputs."""
@@ -45,6 +47,20 @@ def test_what_was_saved_comes_back(name, tmp_path):
     assert contents(Problem.from_transitions(Transitions.load(path)).collect()) == contents(data)
 
 
+@pytest.mark.parametrize("name", ["LockedIncrement-v0", "OpenSpiel-v0"])
+def test_illegal_actions_and_a_games_inputs_are_not_taken_for_faults(name):
+    problem = Problem.from_env(gym.make(name), 30)
+    data = problem.collect(policy=lambda observations, masks: np.full(len(masks), problem.remaining % 3))
+    assert contents(Transitions(**{column: getattr(data, column) for column in COLUMNS})) == contents(data)
+
+
+def test_a_saved_file_opens_whole_even_with_actions_that_are_now_refused(tmp_path):
+    data = Transitions(**arrays() | ONE_HOT)
+    data.actions = data.actions + 7
+    data.save(tmp_path / "odd.npz")
+    assert contents(Transitions.load(tmp_path / "odd.npz")) == contents(data)
+
+
 def test_a_plain_npz_file_of_three_arrays_is_enough(tmp_path):
     np.savez(path := tmp_path / "plain.npz", **arrays())
     assert contents(Transitions.load(path)) == contents(Transitions(**arrays()))
@@ -74,6 +90,16 @@ def test_episodes_and_actions_are_read_off_the_arrays():
         ({"episodes": [0, 1] * 6}, "Sort them by episode"),
         ({"terminated": [2] * 12}, "must hold booleans"),
         ({"actions": [0.5] * 12}, "must hold whole numbers"),
+        ({"rewards": np.ma.masked_equal(np.arange(12.0), 1)}, "rewards has masked entries"),
+        ({"episodes": np.ma.masked_equal(np.arange(12), 1)}, "episodes has masked entries"),
+        (ONE_HOT | {"actions": [0, 1, 3] * 4}, "holds 3 in row 2, but must be from 0 to 2"),
+        (ONE_HOT | {"actions": [0, -1, 2] * 4}, "holds -1 in row 1"),
+        (ONE_HOT | {"actions": [0, 2, 1] * 4}, "Row 1 has the action 2, but its inputs are one-hot for .* 1"),
+        (ONE_HOT | {"action_masks": np.ones((12, 2), bool)}, "has 2 columns.* each of the 3 actions"),
+        (ONE_HOT | {"action_masks": np.ones((12, 6), bool)}, "has 6 columns"),
+        ({"actions": np.full((12, 1), 0.7)}, "Continuous actions are the inputs"),
+        ({"actions": np.full((12, 2), 0.5)}, "Continuous actions are the inputs"),
+        ({"action_masks": np.ones((12, 2), bool)}, "has 2 columns"),
         (arrays(4), "too few rows: 4.* at least 5"),
         (arrays(0), "too few rows: 0"),
     ],
@@ -88,7 +114,7 @@ def test_a_bad_recording_is_refused_with_the_cause(change, message):
     [
         ({"obs": np.zeros(3)}, r"no array 'observations', only \['obs'\]"),
         (arrays() | {"reward": np.zeros(12)}, "'reward' is none of"),
-        (arrays() | {"format_version": 2}, "format_version is 2, .* Upgrade"),
+        (arrays() | {"format_version": 3}, "format_version is 3, .* Upgrade"),
         (arrays() | {"format_version": "1"}, "the text .1.. Write the number without quotes"),
         (arrays() | {"inputs": np.full((12, 1), np.nan)}, "inputs holds nan"),
         (arrays() | {"inputs": np.full((12, 1), None)}, "Object arrays cannot be loaded"),

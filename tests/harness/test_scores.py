@@ -152,6 +152,10 @@ def counting_calls():
         ),
         (lambda: Model(lambda o: o - o.mean(axis=0)), "changes with the batch"),
         (lambda: Model(counting_calls()), "keep no state"),
+        (lambda: Model(lambda o: np.random.default_rng().normal(o, 0.1)), "return the posterior mean"),
+        (lambda: Model(lambda o: (o, 0 * o)), "a tuple.* return the posterior mean"),
+        (lambda: Model(lambda o: {"mu": o}), "a dict.* return the posterior mean"),
+        (lambda: Model(lambda o: np.ma.masked_greater(o, 1)), "masked entries"),
         (lambda: Model(lambda o: o[:, : 1 + (len(o) > 1)]), "depends on its batch"),
         (lambda: Model(lambda o: o[:1]), "a row for each"),
         (lambda: Model(lambda o: o[:, 0]), "must have 2 axes"),
@@ -211,6 +215,8 @@ def test_feature_scores_by_hand():
     )
     with pytest.raises(ValueError, match="differ in length"):
         score_features(features[:50], latents)
+    with pytest.raises(ValueError, match="features has masked entries"):
+        score_features(np.ma.masked_greater(features, 3), latents)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 12), st.integers(1, 12), st.booleans())

@@ -36,6 +36,16 @@ def test_the_steps_are_those_of_a_run_in_one_process_also_up_to_a_refusal(folder
 
 
 @pytest.mark.slow
+def test_a_history_past_the_memory_limit_is_refused_before_it_is_played(folder):
+    Path("big.toml").write_text(
+        'worlds = 1\n[[tasks]]\nname = "big"\nenv = "VectorIncrement-v0"\n'
+        "budget = 1_000_000\nsettings = { n_obs = 128 }\n"
+    )
+    [record] = evaluate("raw", suite="big.toml", memory_limit_mb=400)
+    assert (record.status, record.steps) == ("memory", 0)
+    assert "1,000,000 steps takes 2,021 MB, and the limit is 400 MB" in record.error
+
+
 def test_the_time_limit_ends_a_long_default_collection(folder):
     Path("long.toml").write_text(
         'schema_version = 1\nname = "long"\nworlds = 1\n'

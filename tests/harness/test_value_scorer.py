@@ -4,6 +4,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from sparse_envs.control import DOMAINS
+from sparse_harness import Model
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.value import ridge
 from sparse_harness.tracks.value.scorer import fresh_samples, score_features, value_errors
@@ -14,7 +15,7 @@ from sparse_harness.tracks.value.truth import Truth, estimate_truth, load_truth
 def score():
     rng = np.random.default_rng(0)
     samples = [fresh_samples(DOMAINS["puddle-world"], rng) for _ in range(2)]
-    return lambda decode: score_features(decode, *samples, load_truth("puddle-world"))[0]
+    return lambda decode: score_features(Model(decode), *samples, load_truth("puddle-world"), rng)[0]
 
 
 def cells(states):
@@ -75,7 +76,9 @@ def test_the_ridge_weight_ignores_the_test_values():
     truth = load_truth("puddle-world")
     # These values would be best met by the strongest ridge.
     shrunk = truth._replace(values=truth.values / 1e6)
-    first, second = (score_features(cells, *samples, each)[1]["predictions"] for each in (truth, shrunk))
+    first, second = (
+        score_features(Model(cells), *samples, each, rng)[1]["predictions"] for each in (truth, shrunk)
+    )
     np.testing.assert_array_equal(first, second)
 
 

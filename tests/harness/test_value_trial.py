@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from sparse_harness import Model, Record, Unsupported
 from sparse_harness.contract.transitions import COLUMNS
@@ -86,17 +87,42 @@ def test_the_decoder_gets_new_states_in_an_order_that_says_nothing():
 
     run_here(spy, "puddle-world")
     states = batches[-1]
-    assert len(states) == 15_000
+    assert len(states) == 10_032
     assert set(own).isdisjoint(map(tuple, states))
     # Along a trajectory, the position in the batch would give away the steps that remain.
     assert abs(np.corrcoef(states[:-1, 0], states[1:, 0])[0, 1]) < 0.05
     tests = set(map(tuple, load_truth("puddle-world").states))
-    assert np.mean([tuple(state) in tests for state in states[-5_000:]]) == pytest.approx(1 / 3, abs=0.03)
+    # The test states have all been decoded by now. A few come again, to be compared.
+    assert tests == set(map(tuple, next(batch for batch in batches if len(batch) > 1)))
+    assert sum(tuple(state) in tests for state in states) == 32
 
 
 def test_a_decoder_that_studies_its_batch_is_refused():
     with pytest.raises(InvalidModel, match="row by row"):
         run_here(lambda problem: Model(lambda states: states - states.mean(axis=0)), "mountain-car")
+
+
+def peeking(remembers_batches):
+    """Its decoder is far better once it has seen fresh states, and repeats its earlier answers."""
+    truth = load_truth("mountain-car")
+    nearest = KDTree(truth.states / truth.states.std(axis=0))
+    answers = {}
+
+    def decode(states):
+        # The true values stand in for the returns that chaining the fresh states gives away.
+        values = truth.values[nearest.query(states / truth.states.std(axis=0))[1]]
+        found = values if len(states) > 6000 else 30 * (values // 30)
+        if len(states) == 1 or remembers_batches:
+            return [[answers.setdefault(tuple(s), value)] for s, value in zip(states, found, strict=True)]
+        return [[answers.get(tuple(s), value)] for s, value in zip(states, found, strict=True)]
+
+    return lambda problem: Model(decode)
+
+
+def test_a_decoder_that_learns_from_the_fresh_states_is_refused_or_gains_nothing():
+    with pytest.raises(InvalidModel, match="changes with the batch"):
+        run_here(peeking(remembers_batches=False), "mountain-car")
+    assert run_here(peeking(remembers_batches=True), "mountain-car").scores["mapve"] > 0.2
 
 
 def test_too_many_features_are_refused_after_one_state():

@@ -1,5 +1,6 @@
 """The budget and the history, kept for every batch of a problem together."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,10 +36,11 @@ class Ledger:
         self.n_steps = 0
         self.n_resets = 0
         self._open_batch = open_batch
+        no_observations = np.empty((0, facts.n_obs), facts.observation_space().dtype)
         self._columns: dict[str, Any] = {
-            "observations": np.empty((0, facts.n_obs)),
+            "observations": no_observations,
             "inputs": np.empty((0, facts.n_inputs)),
-            "next_observations": np.empty((0, facts.n_obs)),
+            "next_observations": no_observations,
             "actions": np.empty(0, np.int64) if facts.box is None else np.empty((0, facts.n_inputs)),
             "action_masks": np.empty((0, facts.n_actions), bool),
             "rewards": np.empty(0),
@@ -52,6 +54,11 @@ class Ledger:
         """The steps left in the budget."""
         return self.facts.budget - self.n_steps
 
+    @property
+    def bytes_per_step(self) -> int:
+        """The memory that one step takes in the history."""
+        return sum(column.itemsize * math.prod(column.shape[1:]) for column in self._columns.values())
+
     def open(self, n_copies: int) -> "MeteredBatch":
         """Return new copies of the world that draw on this budget."""
         n_copies = check_count("n_copies", n_copies, 1, MAX_COPIES)
@@ -60,7 +67,8 @@ class Ledger:
     def history(self, first_step: int = 0) -> Transitions:
         """Return a copy of the steps from `first_step` on, ordered by episode."""
         order = first_step + np.argsort(self._columns["episodes"][first_step : self.n_steps], kind="stable")
-        return Transitions(**{name: column.take(order, axis=0) for name, column in self._columns.items()})
+        columns = {name: column.take(order, axis=0) for name, column in self._columns.items()}
+        return Transitions._trusted(columns, self.facts.observation_shape)
 
     def rows(self, first_step: int, n_rows: int) -> dict[str, Any]:
         """Return views of some steps in the order taken, as `record` takes them."""
@@ -100,7 +108,7 @@ class MeteredBatch:
         self._indices = np.arange(n_copies)
         self._live = np.zeros(n_copies, dtype=bool)
         self._episodes = np.zeros(n_copies, dtype=np.int64)
-        self._observations = np.empty((n_copies, ledger.facts.n_obs))
+        self._observations = np.empty((n_copies, ledger.facts.n_obs), ledger.facts.observation_space().dtype)
         self._masks = np.ones((n_copies, ledger.facts.n_actions), dtype=bool)
 
     def reset(self, copies: Copies) -> Start:

@@ -1,7 +1,7 @@
 """What a learner returns."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,7 +79,7 @@ class Model:
             InvalidModel: if the decoder's output has the wrong shape, or is not finite.
         """
         if callable(self.decoder):
-            features = _call(self.decoder, np.array(observations))
+            features = _one_array(_call(self.decoder, np.array(observations)))
         elif self.decoder.shape[1] == observations.shape[1]:
             features = observations @ self.decoder.T
         else:
@@ -120,6 +120,17 @@ def _dynamics(state_matrix: Any, action_matrix: Any, bias: Any) -> Dynamics:
             "Use (n_features, n_features), (n_features, n_inputs) and (n_features,)."
         )
     return Dynamics(m_s, m_a, b)
+
+
+def _one_array(output: Any) -> Any:
+    """Refuse what a probabilistic encoder returns: `(mu, logvar)`, a dictionary or a distribution."""
+    is_pair = isinstance(output, tuple | list) and any(getattr(part, "ndim", 0) > 1 for part in output)
+    if is_pair or isinstance(output, Mapping) or hasattr(output, "log_prob"):
+        raise InvalidModel(
+            f"The decoder returned a {type(output).__name__}, but must return one array of features. If it "
+            "describes a distribution, as (mu, logvar) does, return the posterior mean alone."
+        )
+    return output
 
 
 def _call(decoder: Any, observations: Array) -> Any:

@@ -11,6 +11,7 @@ from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import Batch, Copies, Start, Step
 from sparse_harness.contract.facts import Facts
+from sparse_harness.contract.images import as_rows, is_image
 from sparse_harness.errors import Unsupported
 
 # The history keeps every step in float64, so 10,000 steps of this many observations take 10 GB.
@@ -38,8 +39,11 @@ class OwnEnv:
             own_actions and env.has_wrapper_attr("action_masks")
         )
         n_actions = gym.spaces.flatdim(space)
+        # Other environments' pixels stay the plain numbers that they are.
+        shape = env.observation_space.shape or ()
+        has_images = world is not None and is_image(shape) and env.observation_space.dtype == np.uint8
         self.facts = Facts(
-            n_obs=gym.spaces.flatdim(env.observation_space),
+            observation_shape=shape if has_images else (gym.spaces.flatdim(env.observation_space),),
             n_actions=n_actions,
             n_inputs=getattr(world, "n_inputs", 0) if self.reports_inputs else n_actions,
             n_latents=n_latents,
@@ -131,6 +135,8 @@ class _EnvBatch:
             )
         self._masked |= self._source.has_mask_method or any("action_mask" in info for info in infos)
         masks = self._masks(copies, infos) if self._masked and facts.box is None else None
+        if is_image(facts.observation_shape):
+            return as_rows(np.array(seen)), masks
         return _finite("an observation", observations), masks
 
     def _masks(self, copies: Copies, infos: Any) -> BoolArray:

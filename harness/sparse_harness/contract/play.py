@@ -37,7 +37,7 @@ def play(ledger: Ledger, policy: Policy, n_steps: float = math.inf, n_episodes: 
     horizon = facts.horizon or facts.budget
     n_copies = int(max(1, min(MAX_PARALLEL, n_episodes, n_steps / horizon))) if facts.parallel else 1
     batch = ledger.open(n_copies)
-    observations: Array = np.empty((n_copies, facts.n_obs))
+    observations: Array = np.empty((n_copies, facts.n_obs), facts.observation_space().dtype)
     masks: BoolArray = np.ones((n_copies, facts.n_actions), dtype=bool)
     live, reserved = np.zeros(n_copies, dtype=bool), np.zeros(n_copies, dtype=np.int64)
     n_live = 0

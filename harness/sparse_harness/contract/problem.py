@@ -32,6 +32,8 @@ class Problem:
 
     Attributes:
         n_obs, n_inputs: the lengths of an observation and of an input `u`.
+        observation_shape: `(n_obs,)`, or `(height, width, channels)` for images. Those come as flat `float32`
+            rows from 0 to 1, which `reshape` turns back.
         n_actions: the number of discrete actions, or the length of a continuous one.
         n_latents: None where the task hides it.
         horizon: the most steps that an episode takes, or None if that is not known.
@@ -42,9 +44,15 @@ class Problem:
 
     def __init__(self, ledger: Ledger, play_default: Callable[[float, float], None] | None = None) -> None:
         facts = ledger.facts
-        self.n_obs, self.n_actions, self.n_inputs = facts.n_obs, facts.n_actions, facts.n_inputs
-        self.n_latents, self.horizon, self.discount = facts.n_latents, facts.horizon, facts.discount
-        self.budget, self.seed = facts.budget, facts.seed
+        self.n_obs = facts.n_obs
+        self.observation_shape = facts.observation_shape
+        self.n_actions = facts.n_actions
+        self.n_inputs = facts.n_inputs
+        self.n_latents = facts.n_latents
+        self.horizon = facts.horizon
+        self.discount = facts.discount
+        self.budget = facts.budget
+        self.seed = facts.seed
         self._ledger = ledger
         self._play_default = play_default or partial(play, ledger, default_policy(facts))
         self._n_uniform_steps = 0
@@ -119,8 +127,11 @@ class Problem:
         self, n_copies: int, *, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP
     ) -> BatchVectorEnv:
         """Return up to 4,096 copies of the world as a Gymnasium vector environment."""
-        batch, space = self._ledger.open(n_copies), self._ledger.facts.action_space()
-        return BatchVectorEnv(batch, n_copies, self.n_obs, self.n_inputs, space, autoreset_mode)
+        facts = self._ledger.facts
+        batch = self._ledger.open(n_copies)
+        return BatchVectorEnv(
+            batch, n_copies, facts.observation_space(), self.n_inputs, facts.action_space(), autoreset_mode
+        )
 
     def collect(
         self, n_steps: int | None = None, *, n_episodes: int | None = None, policy: Policy | None = None

@@ -5,8 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sparse_envs.arguments import refuse_chosen_state
 from sparse_envs.arrays import Array, BoolArray
-from sparse_envs.batch import ALL, Batch, Start, Step, observation_space
+from sparse_envs.batch import ALL, Batch, Start, Step
 from sparse_harness.contract.facts import Facts
 from sparse_harness.numeric import as_numpy
 
@@ -15,7 +16,7 @@ class ProxyEnv(gym.Env[Array, Any]):
     """One copy of a hidden world. It has no `spec`, and no seed reaches its episodes."""
 
     def __init__(self, facts: Facts, batch: Batch) -> None:
-        self.observation_space = observation_space(facts.n_obs)
+        self.observation_space = facts.observation_space()
         self.action_space = facts.action_space()
         self._batch = batch
         self._mask: BoolArray = np.ones(facts.n_actions, dtype=bool)
@@ -23,7 +24,12 @@ class ProxyEnv(gym.Env[Array, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        """Start an episode. `seed` is ignored, or a learner could replay the same noise and subtract it."""
+        """Start an episode. `seed` is ignored, or a learner could replay the same noise and subtract it.
+
+        Raises:
+            ValueError: for `options["state"]`, since a learner may not choose a latent state.
+        """
+        refuse_chosen_state(options, "A learner's environment")
         super().reset(seed=seed)
         start = self._batch.reset(ALL)
         return start.observations[0], self._mask_info(start)

@@ -5,6 +5,7 @@ from typing import NoReturn
 import numpy as np
 
 from sparse_harness.contract.facts import Facts
+from sparse_harness.contract.images import is_image
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import BudgetExhausted, Unsupported
@@ -47,13 +48,14 @@ def recording_facts(data: Transitions, *, n_latents: int | None, discount: float
             "Use Transitions(observations, inputs, next_observations) or Transitions.load(path)."
         )
     n_obs, n_inputs = data.observations.shape[1], data.inputs.shape[1]
-    if len(data) < (needed := n_obs + n_inputs + 2):
+    # No model of images is a regression on their pixels.
+    if len(data) < (needed := n_inputs + 2 + (0 if is_image(data.observation_shape) else n_obs)):
         raise ValueError(
             f"The recording has too few rows: {len(data)}. A model of {n_obs} observations and {n_inputs} "
             f"inputs needs at least {needed}."
         )
     return Facts(
-        n_obs=n_obs,
+        observation_shape=data.observation_shape,
         n_actions=data.action_masks.shape[1],
         n_inputs=n_inputs,
         n_latents=n_latents,

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Mapping
 from itertools import pairwise
 from os import PathLike
 from typing import Any
@@ -10,10 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_harness.contract.images import as_images, as_rows, is_image
+from sparse_harness.contract.transition_checks import check_actions, is_one_hot, observation_table, table
 from sparse_harness.errors import version_fault
 from sparse_harness.numeric import finite_array, same_length
 
-FORMAT_VERSION = 1
+# Version 2 adds images. Vectors are still saved as version 1, which every release reads.
+FORMAT_VERSION = 2
 COLUMNS = (
     "observations",
     "inputs",
@@ -31,13 +35,15 @@ class Transitions:
     """Steps, one a row. No row crosses a reset, and an episode's rows are contiguous and in order.
 
     Attributes:
-        observations: `(N, n_obs)`, before the step.
+        observations: `(N, n_obs)`, before the step. Images may be given as an `(N, height, width, channels)`
+            array of `uint8`, or of floats from 0 to 1. They become flat `float32` rows from 0 to 1.
         inputs: `(N, n_inputs)`, the `u` that drove it. A system without inputs has no columns.
         next_observations: `(N, n_obs)`, after it.
         actions: `(N,)` discrete actions, or `(N, n_inputs)` continuous ones. By default, read off `inputs`.
         action_masks: `(N, n_actions)`, which actions were legal before the step. By default all.
         rewards, terminated, truncated: `(N,)`, as in Gymnasium. By default zero.
         episodes: `(N,)` ids. By default, a new episode starts where a row does not continue the last one.
+        observation_shape: `(n_obs,)`, or the shape of an image.
 
     Raises:
         ValueError: for arrays that are not finite or do not fit each other, or an episode in two pieces.
@@ -52,6 +58,7 @@ class Transitions:
     terminated: BoolArray
     truncated: BoolArray
     episodes: IntArray
+    observation_shape: tuple[int, ...]
 
     def __init__(
         self,
@@ -66,34 +73,34 @@ class Transitions:
         truncated: ArrayLike | None = None,
         episodes: ArrayLike | None = None,
     ) -> None:
-        self.observations = _table("observations", observations)
-        self.inputs = _table("inputs", inputs)
-        self.next_observations = _table("next_observations", next_observations)
+        self.observations, self.observation_shape = observation_table("observations", observations)
+        self.inputs = table("inputs", inputs)
+        self.next_observations, next_shape = observation_table("next_observations", next_observations)
         same_length(
             observations=self.observations, inputs=self.inputs, next_observations=self.next_observations
         )
-        if self.observations.shape != self.next_observations.shape or not self.observations.shape[1]:
+        if self.observation_shape != next_shape or not self.observations.shape[1]:
             raise ValueError(
-                f"observations has shape {self.observations.shape} and next_observations "
-                f"{self.next_observations.shape}. Give both the same columns, at least one."
+                f"observations has shape {(len(self), *self.observation_shape)} and next_observations "
+                f"{(len(self), *next_shape)}. Give both the same columns, at least one."
             )
         n = len(self)
-        self.action_masks = self._column("action_masks", action_masks, np.ones(self.inputs.shape, bool))
         self.rewards = self._column("rewards", rewards, np.zeros(n))
         self.terminated = self._column("terminated", terminated, np.zeros(n, bool))
         self.truncated = self._column("truncated", truncated, np.zeros(n, bool))
-        if actions is None:
-            one_hot = np.isin(self.inputs, (0, 1)).all() and (self.inputs.sum(axis=1) == 1).all()
-            actions = self.inputs.argmax(axis=1) if one_hot and n else self.inputs
-        self.actions = self._column(
-            "actions", actions, np.zeros(n, int) if np.ndim(actions) < 2 else self.inputs
-        )
+        self._set_actions(actions, action_masks)
         self.episodes = self._column(
             "episodes", self._chains() if episodes is None else episodes, np.zeros(n, int)
         )
-        visits = np.append(self.episodes[:1], self.episodes[1:][self.episodes[1:] != self.episodes[:-1]])
-        if len(set(visits.tolist())) < len(visits):
-            raise ValueError("The rows of an episode are not contiguous. Sort them by episode, then by time.")
+        self._check_episodes()
+        check_actions(self.actions, self.inputs, None if action_masks is None else self.action_masks)
+
+    @classmethod
+    def _trusted(cls, columns: Mapping[str, Any], observation_shape: tuple[int, ...]) -> "Transitions":
+        """Wrap all the `COLUMNS` of steps that the harness took or has checked already, without a copy."""
+        data = cls.__new__(cls)
+        vars(data).update(columns, observation_shape=observation_shape)
+        return data
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -104,7 +111,9 @@ class Transitions:
             raise TypeError(
                 f"Transitions take a slice or an array of rows. Use data[{rows}:{rows + 1 or ''}]."
             )
-        return Transitions(**{name: getattr(self, name)[rows] for name in COLUMNS})
+        part = self._trusted({name: getattr(self, name)[rows] for name in COLUMNS}, self.observation_shape)
+        part._check_episodes()
+        return part
 
     def __repr__(self) -> str:
         n_obs, n_inputs = self.observations.shape[1], self.inputs.shape[1]
@@ -117,8 +126,15 @@ class Transitions:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file to exactly `path`."""
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in COLUMNS} | {"format_version": 1}
+        if is_image(self.observation_shape):
+            arrays["format_version"] = 2
+            for name in ("observations", "next_observations"):
+                images = as_images(arrays[name], self.observation_shape)
+                is_exact = np.array_equal(as_rows(images), arrays[name])
+                arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
         with open(path, "wb") as file:
-            np.savez_compressed(file, format_version=FORMAT_VERSION, **{n: getattr(self, n) for n in COLUMNS})
+            np.savez_compressed(file, **arrays)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Transitions":
@@ -130,14 +146,21 @@ class Transitions:
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
-            version = np.asarray(arrays.pop("format_version", FORMAT_VERSION)).tolist()
-            if version != FORMAT_VERSION:
+            was_saved = arrays.keys() == {*COLUMNS, "format_version"}
+            version = np.asarray(arrays.pop("format_version", 1)).tolist()
+            if version not in range(1, FORMAT_VERSION + 1):
                 raise ValueError(f"Its {version_fault('format_version', version, FORMAT_VERSION)}.")
             if missing := [name for name in COLUMNS[:3] if name not in arrays]:
                 raise ValueError(f"It has no array {missing[0]!r}, only {sorted(arrays)}.")
             if extra := sorted(arrays.keys() - set(COLUMNS)):
                 raise ValueError(f"Its array {extra[0]!r} is none of {', '.join(COLUMNS)}.")
-            return cls(**arrays)
+            if not was_saved:
+                return cls(**arrays)
+            # What `save` wrote opens whole, also from a release that did not compare actions with inputs.
+            unchecked = {name: arrays.pop(name) for name in ("actions", "action_masks")}
+            data = cls(**arrays)
+            data._set_actions(**unchecked)
+            return data
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise ValueError(
                 f"{path} is damaged, or not an npz file ({error}). Write it with save."
@@ -145,12 +168,30 @@ class Transitions:
         except ValueError as error:
             raise ValueError(f"{path} cannot be read as transitions. {error}") from None
 
+    def _set_actions(self, actions: Any, action_masks: Any) -> None:
+        self.action_masks = self._column("action_masks", action_masks, np.ones(self.inputs.shape, bool))
+        if actions is None:
+            discrete = len(self) and is_one_hot(self.inputs).all()
+            actions = self.inputs.argmax(axis=1) if discrete else self.inputs
+        like = np.zeros(len(self), int) if np.ndim(actions) < 2 else self.inputs
+        self.actions = self._column("actions", actions, like)
+
+    def _check_episodes(self) -> None:
+        visits = np.append(self.episodes[:1], self.episodes[1:][self.episodes[1:] != self.episodes[:-1]])
+        if len(set(visits.tolist())) < len(visits):
+            raise ValueError("The rows of an episode are not contiguous. Sort them by episode, then by time.")
+
     def _column(self, name: str, values: Any, like: Any) -> Any:
         """Return `values` with the type and the number of axes of `like`, which is also their default."""
         if values is None:
             return like
         array = np.asarray(values)
-        if array.dtype != like.dtype or array.ndim != like.ndim or array.dtype == np.float64:
+        if (
+            np.ma.is_masked(values)
+            or array.dtype != like.dtype
+            or array.ndim != like.ndim
+            or array.dtype == np.float64
+        ):
             numbers = finite_array(name, values, like.ndim)
             array = numbers.astype(like.dtype, copy=False)
             if (array != numbers).any():
@@ -163,15 +204,3 @@ class Transitions:
         jumps = (self.observations[1:] != self.next_observations[:-1]).any(axis=1)
         breaks[1:] = jumps | self.terminated[:-1] | self.truncated[:-1]
         return breaks.cumsum()
-
-
-def _table(name: str, values: Any) -> Array:
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries. Drop those rows, or fill them in.")
-    if getattr(values, "ndim", 2) == 1:
-        discrete = ", or np.eye(n_actions)[actions] for discrete actions" if name == "inputs" else ""
-        raise ValueError(
-            f"{name} has shape {tuple(values.shape)}, but needs a column for each quantity. "
-            f"Use {name}[:, None] for a single one{discrete}."
-        )
-    return finite_array(name, values, 2)

@@ -1,6 +1,6 @@
 """One world of one task, as the harness holds it while a learner is at work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,13 +38,13 @@ class Trial:
         source: the ledger that its steps go through, or the recording that it gets instead.
         judge: scores its model, whose decoder and policy may be calls into another process. It raises
             `InvalidModel` for a model that cannot be scored.
-        oracle: returns the true model, where the track has one.
+        references: for each reference learner that the track has, the function that runs and scores it.
     """
 
     facts: Facts
     source: Ledger | Transitions
     judge: Callable[[Model], Outcome]
-    oracle: Callable[[], Model] | None = None
+    references: Mapping[str, Callable[[], Outcome]] = field(default_factory=dict)
 
     def problem(self) -> Problem:
         """Pose the trial to a learner in this process."""

@@ -61,7 +61,7 @@ class Link:
         """Send a request, with the arguments of `Wire.send`, and return the reply.
 
         Raises:
-            BudgetExhausted, ResetNeeded, ValueError: if the worker refuses it.
+            BudgetExhausted, ResetNeeded, ValueError, MemoryError: if the worker refuses it.
             RuntimeError: after `close`, or in another process than the learner's own.
         """
         self._check_process()

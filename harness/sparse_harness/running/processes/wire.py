@@ -16,7 +16,7 @@ from sparse_harness.errors import BudgetExhausted, InvalidModel
 
 MAX_MESSAGE_BYTES = 2**30
 # The errors with which a worker may refuse a step, by name. The learner's process raises them again.
-STEP_ERRORS = {error.__name__: error for error in (BudgetExhausted, ResetNeeded, ValueError)}
+STEP_ERRORS = {error.__name__: error for error in (BudgetExhausted, ResetNeeded, ValueError, MemoryError)}
 # A message starts with a constant, the size of its JSON header, and the size of its arrays.
 _PREFIX = struct.Struct("<4sIQ")
 _MAGIC = b"SPEN"

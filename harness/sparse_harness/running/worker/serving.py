@@ -1,6 +1,7 @@
 """Serves a world's steps to a learner's process. Nothing that it sends is trusted."""
 
 import itertools
+import math
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_envs.batch import ALL, Batch
@@ -67,6 +68,7 @@ class StepServer:
 
     def _play(self, n_steps: float, n_episodes: float) -> None:
         first_step = self._ledger.n_steps
+        self._check_memory(n_steps if math.isfinite(n_steps) else 0)
         try:
             play(self._ledger, self._act, n_steps, n_episodes)
         finally:
@@ -76,11 +78,21 @@ class StepServer:
     def _act(self, observations: Array, masks: BoolArray) -> IntArray:
         if self._watchdog.breach is not None:  # The learner is dead, and its play may have far to go.
             raise ConnectionLost
+        self._check_memory(len(observations))
         return self._policy(observations, masks)
 
+    def _check_memory(self, n_more_steps: float) -> None:
+        """Refuse a history that the learner's process could not hold, before this one has to hold it."""
+        n_steps = self._ledger.n_steps + int(n_more_steps)
+        size_mb = n_steps * self._ledger.bytes_per_step / 2**20
+        if size_mb > self._watchdog.memory_limit_mb:
+            raise MemoryError(
+                f"A history of {n_steps:,} steps takes {size_mb:,.0f} MB, and the limit is "
+                f"{self._watchdog.memory_limit_mb:,} MB. Collect fewer steps, or raise the limit."
+            )
+
     def _send_played(self) -> None:
-        row_bytes = sum(column.nbytes for column in self._ledger.rows(0, 1).values())
-        size = _PIECE_BYTES // max(row_bytes, 1) + 1
+        size = _PIECE_BYTES // self._ledger.bytes_per_step + 1
         piece = self._unsent[:size]
         self._unsent = self._unsent[size:]
         rows = self._ledger.rows(piece.start, len(piece))

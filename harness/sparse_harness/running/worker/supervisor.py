@@ -128,12 +128,12 @@ def _learn_and_score(
 
 
 def _run_oracle(trial: Trial) -> Result:
-    if trial.oracle is None:
+    if ORACLE not in trial.references:
         return Result(status="unsupported", error="This track has no oracle.")
     start = time.monotonic()
     cpu_start = time.process_time()
     try:
-        outcome = trial.judge(trial.oracle())
+        outcome = trial.references[ORACLE]()
     except InvalidModel as error:
         return Result(status="error", error=f"The task is at fault, since its true model is refused. {error}")
     times = {

@@ -50,7 +50,7 @@ class Watchdog:
         self.peak_memory_mb = 0.0
         self._process = psutil.Process(pid)
         self._time_limit_s = time_limit_s
-        self._memory_limit_mb = memory_limit_mb
+        self.memory_limit_mb = memory_limit_mb
         self._family = {self._process}
         self._cpu_before_s = usage.cpu_time_s(self._process)
         self._queued_before_s = self._queued_time_s()
@@ -126,8 +126,8 @@ class Watchdog:
         self.peak_memory_mb = max(self.peak_memory_mb, n_bytes / 2**20)
 
     def _find_breach(self) -> Breach | None:
-        if self.peak_memory_mb > self._memory_limit_mb:
-            return Breach("memory", f"The learner went past the limit of {self._memory_limit_mb:,} MB.")
+        if self.peak_memory_mb > self.memory_limit_mb:
+            return Breach("memory", f"The learner went past the limit of {self.memory_limit_mb:,} MB.")
         with self._lock:
             spent_s = self.wall_time_s + (0.0 if self._since is None else time.monotonic() - self._since)
         if spent_s <= self._time_limit_s:

@@ -22,7 +22,9 @@ def place_dynamics(dynamics: Dynamics, features: Array, n_inputs: int, alignment
             f"action_matrix has shape {dynamics.action_matrix.shape}, but the decoder gives "
             f"{features.shape[1]} features and n_inputs is {n_inputs}. Use ({features.shape[1]}, {n_inputs})."
         )
-    varies, scale, origin = alignment.varies, alignment.feature_scale, alignment.origin
+    varies = alignment.varies
+    scale = alignment.feature_scale
+    origin = alignment.origin
     rows = dynamics.state_matrix[varies]
     bias = (dynamics.bias[varies] + rows[:, ~varies] @ features[0, ~varies]) / scale
     state_matrix = rows[:, varies] * (scale / scale[:, None])
@@ -31,13 +33,22 @@ def place_dynamics(dynamics: Dynamics, features: Array, n_inputs: int, alignment
     )
 
 
-def prune(dynamics: Dynamics, inputs: Array) -> Array:
-    """Return the canonical matrix of dynamics over placed features."""
+def joined(dynamics: Dynamics, inputs: Array) -> Array:
+    """Return `[M_s | M_a | b]`, with the bias moved into `M_a` if the `inputs` always sum to 1."""
     state_matrix, action_matrix, bias = dynamics
     if sums_to_one(inputs):
-        action_matrix, bias = action_matrix + bias[:, None], np.zeros_like(bias)
-    matrix = np.hstack([state_matrix, action_matrix, bias[:, None]])
+        return np.hstack([state_matrix, action_matrix + bias[:, None], np.zeros((len(bias), 1))])
+    return np.hstack([state_matrix, action_matrix, bias[:, None]])
+
+
+def without_small(matrix: Array) -> Array:
+    """Return a matrix with the entries that are too small to count set to zero."""
     return np.where(abs(matrix) < PRUNED_BELOW, 0.0, matrix)
+
+
+def prune(dynamics: Dynamics, inputs: Array) -> Array:
+    """Return the canonical matrix of dynamics over placed features."""
+    return without_small(joined(dynamics, inputs))
 
 
 def true_matrix(a_s: Array, a_a: Array, latent_scale: Array) -> Array:
@@ -47,22 +58,15 @@ def true_matrix(a_s: Array, a_a: Array, latent_scale: Array) -> Array:
 
 def align(matrix: Array, alignment: Alignment) -> Array:
     """Put each feature in its latent's place and sign. Spare features follow, and a missing one is zero."""
-    n_features, n_latents = len(matrix), len(alignment.latent_scale)
+    n_features = len(matrix)
+    n_latents = len(alignment.latent_scale)
     size = max(n_features, n_latents)
-    places, signs = np.full(n_features, -1), np.ones(n_features)
-    places[alignment.matched_features], signs[alignment.matched_features] = (
-        alignment.matched_latents,
-        alignment.signs,
-    )
+    places = np.full(n_features, -1)
+    places[alignment.matched_features] = alignment.matched_latents
+    signs = np.ones(n_features)
+    signs[alignment.matched_features] = alignment.signs
     places[places < 0] = np.arange(n_latents, size)
     aligned = np.zeros((size, size + matrix.shape[1] - n_features))
     aligned[np.ix_(places, places)] = matrix[:, :n_features] * np.outer(signs, signs)
     aligned[places, size:] = matrix[:, n_features:] * signs[:, None]
     return aligned
-
-
-def structural_distance(aligned: Array, truth: Array) -> int:
-    """Count the edges that an aligned model lacks, or has beyond the truth's."""
-    n_latents, size = len(truth), len(aligned)
-    shared = np.hstack([aligned[:n_latents, :n_latents], aligned[:n_latents, size:]])[truth != 0]
-    return int(np.count_nonzero(aligned) + np.count_nonzero(truth) - 2 * np.count_nonzero(shared))

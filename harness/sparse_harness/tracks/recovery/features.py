@@ -7,11 +7,17 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
 from sparse_envs.arrays import Array, BoolArray
+from sparse_harness.errors import UsageError
 from sparse_harness.numeric import finite_array, same_length
+from sparse_harness.tracks.recovery.ranks import in_order_of, ranks
 
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
 _MAX_LOSS = 1e30
+
+
+class ConstantLatent(UsageError):
+    """A latent never varies. That is a fault of the task or the data, and not of a learner."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,15 +28,36 @@ class FeatureScore:
         recovery: 0 to 1; the matched shares, summed and divided by max(latents, features).
         mcc: 0 to 1; the mean matched absolute correlation, with 0 for a missing latent.
         rec_loss: the mean held-out squared error of the best affine map from features to unit latents.
+        rank_recovery, rank_mcc: `recovery` and `mcc` of the ranks, which no monotone map of a feature moves.
     """
 
     recovery: float
     mcc: float
     rec_loss: float
+    rank_recovery: float | None = None
+    rank_mcc: float | None = None
+
+
+def score_features(features: ArrayLike, latents: ArrayLike) -> FeatureScore:
+    """Score `(N, n_features)` features against the `(N, n_latents)` latents of the same rows.
+
+    Raises:
+        ValueError: for too few rows, a value that is masked or not finite, or a latent that never varies.
+    """
+    f = finite_array("features", features, 2)
+    s = finite_array("latents", latents, 2)
+    same_length(features=f, latents=s)
+    if len(f) < (needed := 2 * max(f.shape[1], s.shape[1]) + 4) or not s.shape[1]:
+        raise ValueError(f"Features of shape {f.shape} and latents of {s.shape} need at least {needed} rows.")
+    order = np.random.default_rng(0).permutation(len(f))  # Rows in time order would make unlike halves.
+    return Alignment(f[order], s[order]).summary
 
 
 class Alignment:
     """Features set against latents, both at unit variance, with constant features dropped.
+
+    Args:
+        features, latents: `(N, n_features)` and `(N, n_latents)`, with rows in random order.
 
     Attributes:
         varies: which of the given features are kept.
@@ -39,76 +66,109 @@ class Alignment:
         features: the kept features, at unit variance about that origin.
         matched_features, matched_latents: the best one-to-one matching.
         shares, signs: for each matched pair.
-        rec_losses: for each latent. The first half of the rows is held out, and the rest fits the readout.
+        held_out: the rows on which losses are measured. The others fit the readout.
+        rec_losses: for each latent.
+        summary: the scores.
+
+    Raises:
+        ConstantLatent: if a latent never varies.
     """
 
     def __init__(self, features: Array, latents: Array) -> None:
         varies, self.latent_scale = _spread(latents)
         if not varies.all():
-            raise ValueError(f"Latent {varies.argmin()} never varies, so nothing can be matched to it.")
+            raise ConstantLatent(f"Latent {varies.argmin()} never varies, so nothing can be matched to it.")
         self.varies, self.feature_scale = _spread(features)
-        f, s = features[:, self.varies] / self.feature_scale, latents / self.latent_scale
-        f_mean, s_mean = f.mean(axis=0), s.mean(axis=0)
-        f_centred, s_centred = f - f_mean, s - s_mean
+        f = features[:, self.varies] / self.feature_scale
+        s = latents / self.latent_scale
+        f_centred = f - f.mean(axis=0)
+        s_centred = s - s.mean(axis=0)
         mixing = np.linalg.lstsq(s_centred, f_centred)[0].T
-        self.origin: Array = f_mean - mixing @ s_mean
+        self.origin: Array = f.mean(axis=0) - mixing @ s.mean(axis=0)
         self.features: Array = f - self.origin
-        # From coefficients, not correlations: counters all grow, so they correlate with any mixture.
-        residuals = f_centred - s_centred @ mixing.T
-        shares = mixing**2 / ((mixing**2).sum(axis=1) + (residuals**2).mean(axis=0))[:, None]
+        shares = _shares(mixing, ((f_centred - s_centred @ mixing.T) ** 2).mean(axis=0))
         self.matched_features, self.matched_latents = linear_sum_assignment(shares, maximize=True)
         self.shares: Array = shares[self.matched_features, self.matched_latents]
         self.signs = np.where(mixing[self.matched_features, self.matched_latents] < 0, -1.0, 1.0)
-        self._correlations = np.minimum(abs(f_centred.T @ s_centred) / len(f), 1.0)
-        self.n_held_out = half = len(f) // 2
-        self._centres = self.features[half:].mean(axis=0), s[half:].mean(axis=0)
-        self._readout = np.linalg.lstsq(self.features[half:] - self._centres[0], s[half:] - self._centres[1])[
-            0
-        ]
-        self.rec_losses = self.losses(self.features, latents)
+
+        self.held_out = slice(len(f) // 2)
+        fitting = slice(len(f) // 2, None)
+        self._feature_centre = self.features[fitting].mean(axis=0)
+        self._latent_centre = s[fitting].mean(axis=0)
+        centred = self.features[fitting] - self._feature_centre, s[fitting] - self._latent_centre
+        self._readout = np.linalg.lstsq(*centred)[0]
+        self.rec_losses = self.losses(self.features[self.held_out], latents[self.held_out])
+
+        rank_recovery, rank_mcc = _rank_scores(features[:, self.varies], latents)
+        self.summary = FeatureScore(
+            recovery=_matched_sum(shares) / max(shares.shape),
+            mcc=_mcc(f_centred.T @ s_centred / len(f)),
+            rec_loss=float(self.rec_losses.mean()),
+            rank_recovery=rank_recovery,
+            rank_mcc=rank_mcc,
+        )
 
     def place(self, features: Array) -> Array:
-        """Bring other rows of the same features to the scale and the origin of `self.features`."""
-        placed = features[:, self.varies]
+        """Bring other rows of the same features to the scale and the origin of `self.features`.
+
+        This overwrites `features`, since they can be as large as a whole history.
+        """
+        placed = features if self.varies.all() else features[:, self.varies]
         placed /= self.feature_scale
         placed -= self.origin
         return placed
 
+    def errors(self, features: Array, latents: Array) -> Array:
+        """Return the `(N, n_latents)` squared errors of `latents` that are read out of placed `features`."""
+        estimate = (features - self._feature_centre) @ self._readout + self._latent_centre
+        return (estimate - latents / self.latent_scale) ** 2
+
     def losses(self, features: Array, latents: Array) -> Array:
-        """Return each latent's held-out squared error when it is read out of placed `features`."""
+        """Return each latent's mean of those errors, which is always finite."""
         return np.fmin(self.errors(features, latents).mean(axis=0), _MAX_LOSS)
 
-    def errors(self, features: Array, latents: Array) -> Array:
-        """Return the same for each held-out row."""
-        rows = slice(self.n_held_out)
-        estimate = (features[rows] - self._centres[0]) @ self._readout + self._centres[1]
-        return (estimate - latents[rows] / self.latent_scale) ** 2
 
-    def summary(self) -> FeatureScore:
-        n_features, n_latents = self._correlations.shape
-        return FeatureScore(
-            recovery=float(self.shares.sum() / max(n_features, n_latents)),
-            mcc=float(
-                self._correlations[linear_sum_assignment(self._correlations, maximize=True)].sum() / n_latents
-            ),
-            rec_loss=float(self.rec_losses.mean()),
-        )
+def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
+    """Return `recovery` and `mcc` of the ranks.
+
+    A counter has many equal values, which the least error in its feature would put in an arbitrary order.
+    So a matched feature takes its latent's ranks, ties and all, in its own order.
+    """
+    if not features.size:
+        return 0.0, 0.0
+    f = np.array([_standard(ranks(column)) for column in features.T.copy()])
+    s = np.array([_standard(ranks(column)) for column in latents.T.copy()])
+    correlations = f @ s.T / len(latents)
+    for i, j in zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True):
+        tied = in_order_of(f[i], np.sort(-s[j] if correlations[i, j] < 0 else s[j]))
+        f[i] = _standard(tied)
+    correlations = f @ s.T / len(latents)
+    mixing = np.linalg.lstsq(s @ s.T / len(latents), correlations.T, rcond=1e-12)[0].T
+    shares = _shares(mixing, np.maximum(1 - (mixing * correlations).sum(axis=1), 0))
+    return _matched_sum(shares) / max(shares.shape), _mcc(correlations)
 
 
-def score_features(features: ArrayLike, latents: ArrayLike) -> FeatureScore:
-    """Score `(N, n_features)` features against the `(N, n_latents)` latents of the same rows."""
-    f, s = finite_array("features", features, 2), finite_array("latents", latents, 2)
-    same_length(features=f, latents=s)
-    if len(f) < (needed := 2 * max(f.shape[1], s.shape[1]) + 4) or not s.shape[1]:
-        raise ValueError(f"Features of shape {f.shape} and latents of {s.shape} need at least {needed} rows.")
-    order = np.random.default_rng(0).permutation(len(f))  # Rows in time order would make unlike halves.
-    return Alignment(f[order], s[order]).summary()
+def _standard(values: Array) -> Array:
+    return (values - values.mean()) / values.std()
+
+
+def _shares(mixing: Array, residual_variance: Array) -> Array:
+    """Return the share of each feature that each latent accounts for, from their regression."""
+    # From coefficients, not correlations: counters all grow, so they correlate with any mixture.
+    return mixing**2 / ((mixing**2).sum(axis=1) + residual_variance)[:, None]
+
+
+def _mcc(correlations: Array) -> float:
+    return _matched_sum(np.minimum(abs(correlations), 1.0)) / correlations.shape[1]
+
+
+def _matched_sum(weights: Array) -> float:
+    return float(weights[linear_sum_assignment(weights, maximize=True)].sum())
 
 
 def _spread(columns: Array) -> tuple[BoolArray, Array]:
     """Return which columns vary, and the deviations of those."""
-    least = columns.min(axis=0)
-    most = columns.max(axis=0)
-    size = np.maximum(np.maximum(-least, most), 1e-300)  # Squares of huge or tiny values would be lost.
-    varies = most / size - least / size > _CONSTANT
-    return varies, ((columns / size).std(axis=0) * size)[varies]
+    size = np.maximum(abs(columns).max(axis=0), 1e-300)  # Squares of huge or tiny values would be lost.
+    scaled = columns / size
+    varies = np.ptp(scaled, axis=0) > _CONSTANT
+    return varies, (scaled.std(axis=0) * size)[varies]

@@ -13,6 +13,7 @@ _share = partial(
 _edges = partial(
     Metric, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5), revised=2
 )
+_edge_share = partial(_share, close=Tolerance(0.02), wide=Tolerance(0.5), added=2)
 _loss = partial(Metric, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), wide=None)
 _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 
@@ -37,18 +38,32 @@ METRICS = by_name(
         failed=0.0,
     ),
     _share(name="mcc", meaning="The mean absolute correlation of matched features and latents.", failed=0.0),
+    _share(
+        name="rank_recovery",
+        meaning="The recovery of the ranks, which accepts any monotone map of each latent.",
+        failed=0.0,
+        added=2,
+    ),
+    _share(name="rank_mcc", meaning="The mcc of the ranks.", failed=0.0, added=2),
     _edges(name="nnz", meaning="The number of non-zero weights in the pruned model."),
     Metric(name="reference_nnz", meaning="The number of non-zero weights in the truth.", type=Count),
     _edges(name="shd", meaning="The number of edges that are missing or extra against the true graph."),
+    _edge_share(name="edge_precision", meaning="The share of the pruned model's edges that are true."),
+    _edge_share(name="edge_recall", meaning="The share of the true edges that the pruned model has."),
+    _edge_share(
+        name="edge_auroc",
+        meaning="The chance that a true edge has a larger weight than a false one, before any pruning.",
+    ),
     _loss(name="rec_loss", meaning="The squared error of latents that are read from the features."),
     _loss(
         name="fit_loss",
         meaning="The squared error of next latents that the pruned model predicts.",
         revised=2,
     ),
+    _loss(name="rollout_loss", meaning="The fit_loss after 10 steps of the model alone.", added=2),
     Metric(
         name="fitted_by_harness",
-        meaning="The model came without matrices, so the harness fitted them.",
+        meaning="The model came without matrices, so the harness fitted and pruned them.",
         type=bool,
     ),
     _return(name="eval_return", meaning="The mean return of the model's policy.", better="higher", wide=None),

@@ -1,4 +1,4 @@
-"""The picture of one run of the recovery track: graphs, matrices and weights."""
+"""The picture of one run of the recovery track: sample images, graphs, matrices and weights."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -38,11 +38,35 @@ def draw_recovery_run(heading: str, fields: Fields, arrays: Mapping[str, Array])
         Band(heatmaps_height, partial(_heatmaps, arrays=arrays, stacked=stacked)),
         Band(2.0, partial(_histograms, arrays=arrays)),
     ]
+    if "frames" in arrays:
+        bands.insert(0, Band(3.4, partial(_frames, arrays=arrays)))
     return run_figure(heading, bands, arrays)
 
 
+def _frames(place: SubFigure, arrays: Mapping[str, Array]) -> None:
+    """Draw sample images, each above its latents and the features that the learner reads from it."""
+    frames = arrays["frames"]
+    latents, features = arrays["samples"]
+    panels = place.subplots(2, len(frames), sharey="row", squeeze=False)
+    numbers = np.arange(latents.shape[1])
+    for (above, below), frame, true, found in zip(panels.T, frames, latents, features, strict=True):
+        above.imshow(frame, interpolation="nearest")
+        above.set_axis_off()
+        below.bar(numbers, true, color="0.75", label="latent")
+        below.plot(numbers, found, "o", color=_EDGE_KINDS["missing"], markersize=4, label="matched feature")
+        below.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    panels[1, 0].set_ylabel("deviations from the mean")
+    panels[1, -1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, handlelength=0.8)
+
+
+def _pictured(arrays: Mapping[str, Array]) -> dict[str, tuple[str, str]]:
+    """Return the models to draw. Pixels have no graph that could be read."""
+    return {name: labels for name, labels in _GRAPHS.items() if name in arrays}
+
+
 def _graphs(place: SubFigure, arrays: Mapping[str, Array], height: float) -> None:
-    for axes, (name, (title, prefix)) in zip(place.subplots(1, 3), _GRAPHS.items(), strict=True):
+    graphs = _pictured(arrays)
+    for axes, (name, (title, prefix)) in zip(place.subplots(1, len(graphs)), graphs.items(), strict=True):
         matrix = arrays[name]
         inputs = [f"u{index}" for index in range(matrix.shape[1] - len(matrix) - 1)]
         matrix, inputs = (matrix, [*inputs, "bias"]) if matrix[:, -1].any() else (matrix[:, :-1], inputs)
@@ -89,9 +113,12 @@ def _frame_matrix(axes: Axes, size: int, n_columns: int, title: str) -> None:
 
 
 def _histograms(place: SubFigure, arrays: Mapping[str, Array]) -> None:
-    sizes = {name: abs(arrays[name][arrays[name] != 0]).clip(PRUNED_BELOW, 1e3) for name in _GRAPHS}
+    graphs = _pictured(arrays)
+    sizes = {name: abs(arrays[name][arrays[name] != 0]).clip(PRUNED_BELOW, 1e3) for name in graphs}
     bins = np.geomspace(PRUNED_BELOW, 1.2 * max(weights.max(initial=1) for weights in sizes.values()), 31)
-    for axes, (name, (title, _)) in zip(place.subplots(1, 3, sharex=True), _GRAPHS.items(), strict=True):
+    for axes, (name, (title, _)) in zip(
+        place.subplots(1, len(graphs), sharex=True), graphs.items(), strict=True
+    ):
         axes.hist(sizes[name], bins, color="0.4")
         n_zeros = arrays[name][:, :-1].size - np.count_nonzero(arrays[name][:, :-1])
         axes.set(

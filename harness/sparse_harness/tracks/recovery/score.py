@@ -7,11 +7,13 @@ import numpy as np
 
 from sparse_envs import ground_truth
 from sparse_envs.arguments import check_number
+from sparse_harness.contract.ledger import Steps
 from sparse_harness.contract.model import Model, checked_model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.tracks.recovery.judge import Rules, Score, judge
 from sparse_harness.tracks.recovery.probes import draw_probes
-from sparse_harness.tracks.recovery.rollouts import covering_data
+from sparse_harness.tracks.recovery.rollouts import covering_ledger
+from sparse_harness.tracks.recovery.wrappers import check_wrappers
 
 DEFAULT_BUDGET = 10_000
 DEFAULT_TOLERANCE = 0.01
@@ -35,14 +37,20 @@ def score(
 
     Raises:
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
+        ValueError: for a wrapper that changes observations or actions, or data from another world.
     """
-    world, rng = ground_truth(env), np.random.default_rng(seed)
-    if data is None:
+    world = ground_truth(env)
+    check_wrappers(env, whole_steps=False)
+    rng = np.random.default_rng(seed)
+    steps: Transitions | Steps | None = data
+    if steps is None:
         needed = checked_model(model).dynamics is None and world.A_s is not None
-        data = covering_data(world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1]))
-    elif (data.observations.shape[1], data.inputs.shape[1]) != (world.n_obs, world.n_inputs):
+        steps = covering_ledger(
+            world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1])
+        ).steps()
+    elif (steps.observations.shape[1], steps.inputs.shape[1]) != (world.n_obs, world.n_inputs):
         raise ValueError(
             f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
         )
     rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
-    return judge(checked_model(model), draw_probes(world, rng), data, rules, rng)[0]
+    return judge(checked_model(model), draw_probes(world, rng), steps, rules, rng)[0]

@@ -12,6 +12,17 @@ from sparse_harness.tracks.track import Fields, Track, Trait
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_EXPORTED = (
+    "recovery",
+    "mcc",
+    "rank_recovery",
+    "rank_mcc",
+    "edge_precision",
+    "edge_recall",
+    "edge_auroc",
+    "rollout_loss",
+)
+
 
 def _contradiction(fields: Fields, task: Task | None) -> str | None:
     if (fields["solved"] and not fields["sparse"]) or (fields["sparse"] and not fields["valid"]):
@@ -37,7 +48,7 @@ RECOVERY = Track(
     metrics=METRICS,
     ranked_by=METRICS["solved"],
     beside=[METRICS["recovery"]],
-    exported=[METRICS["recovery"], METRICS["mcc"]],
+    exported=[METRICS[name] for name in _EXPORTED],
     occasional=[METRICS["eval_return"], METRICS["random_return"]],
     fingerprint=METRICS["rec_loss"],
     open_trial=recovery_trial,

@@ -1,5 +1,6 @@
 """A run of the recovery track: its world, its budget and its judge."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,11 +10,15 @@ import numpy as np
 from sparse_envs import World, ground_truth
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import MissingExtra, UsageError
+from sparse_harness.references import ORACLE
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
+from sparse_harness.tracks.recovery.features import ConstantLatent
 from sparse_harness.tracks.recovery.judge import Rules, judge
-from sparse_harness.tracks.recovery.probes import draw_probes
+from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
+from sparse_harness.tracks.recovery.probes import Probes, draw_probes
 from sparse_harness.tracks.recovery.rollouts import mean_return, world_facts, world_ledger
+from sparse_harness.tracks.recovery.wrappers import check_wrappers
 from sparse_harness.tracks.trial import Outcome, Trial
 
 
@@ -25,7 +30,10 @@ def task_world(task: Task, seeds: Seeds) -> World:
         raise UsageError(f"The task {task.name!r} sets max_episode_steps. Use horizon instead.")
     settings: dict[str, Any] = {**task.settings, "world_seed": seeds.world}
     try:
-        return ground_truth(gym.make(task.env, **settings))
+        env = gym.make(task.env, **settings)
+        world = ground_truth(env)
+        check_wrappers(env, whole_steps=True)
+        return world
     except (ValueError, TypeError, ImportError, gym.error.Error) as error:
         if isinstance(error, TypeError) and "argument 'world_seed'" in str(error):
             raise UsageError(
@@ -41,11 +49,6 @@ def task_rules(task: Task, world: World) -> Rules:
     return Rules(task.tolerance, task.unique_truth and world.unique_truth)
 
 
-def oracle_model(world: World) -> Model:
-    """Return the truth as a model."""
-    return Model(world.decode, state_matrix=world.A_s, action_matrix=world.A_a)
-
-
 def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     """Draw the world of a run, and open its budget."""
     world = task_world(task, seeds)
@@ -57,14 +60,26 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     )
     ledger = world_ledger(world, facts, np.random.default_rng(seeds.episodes))
 
-    def judge_model(model: Model) -> Outcome:
+    def judge_on(model: Model, view: Callable[[Probes], Probes] = lambda probes: probes) -> Outcome:
         rng = np.random.default_rng(seeds.probes)
-        result, arrays = judge(model, draw_probes(world, rng), ledger.steps(), task_rules(task, world), rng)
+        probes = draw_probes(world, rng)
+        try:
+            result, arrays = judge(model, view(probes), ledger.steps(), task_rules(task, world), rng)
+        except ConstantLatent as error:
+            raise UsageError(f"{error} Let an action or some noise move it.") from None
         scores = asdict(result)
         # The policy plays last, so that nothing it sees off the budget can reach the decoder.
         if model.policy is not None:
             scores["eval_return"] = mean_return(world, model.policy, seeds.probes)
             scores["random_return"] = mean_return(world, None, seeds.probes)
-        return Outcome(scores, arrays)
+        return Outcome(scores, arrays and arrays | observation_arrays(world, probes))
 
-    return Trial(facts, ledger, judge_model, lambda: oracle_model(world))
+    def oracle() -> Outcome:
+        matrices: dict[str, Any] = {"state_matrix": world.A_s, "action_matrix": world.A_a}
+        if world.invertible:
+            return judge_on(Model(world.decode, **matrices))
+        # Nothing undoes this encoder, so the oracle is shown the latents themselves.
+        identity = Model(np.eye(world.n_latents), **matrices)
+        return judge_on(identity, lambda probes: replace(probes, observations=probes.latents))
+
+    return Trial(facts, ledger, judge_on, {ORACLE: oracle})

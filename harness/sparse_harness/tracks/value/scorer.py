@@ -1,6 +1,5 @@
 """Score features by the linear value estimates that they give on fresh returns."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,9 @@ from scipy import sparse
 
 from sparse_envs.arrays import Array
 from sparse_envs.control import Domain
+from sparse_harness.contract.model import Model
 from sparse_harness.errors import InvalidModel
-from sparse_harness.tracks.decoding import dense
+from sparse_harness.tracks.decoding import decode_tests_first, dense
 from sparse_harness.tracks.value.ridge import Features, choose_ridge, ridge_path
 from sparse_harness.tracks.value.truth import Truth
 
@@ -36,17 +36,25 @@ def fresh_samples(domain: Domain, rng: np.random.Generator) -> Samples:
 
 
 def score_features(
-    decode: Callable[[Array], Features], fitting: Samples, held_out: Samples, truth: Truth
+    model: Model, fitting: Samples, held_out: Samples, truth: Truth, rng: np.random.Generator
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fit value weights on `fitting`, with the ridge weight that suits `held_out`, and test them on `truth`.
 
     Returns:
         The record's scores, and the arrays for pictures.
+
+    Raises:
+        InvalidModel: for too many features, or a decoder that learns from the states that it is given.
     """
-    # One call for all three sets, so that a decoder cannot tell which states it is tested on.
-    features = decode(np.vstack([fitting.states, held_out.states, truth.states]))
+    n_fitting = len(fitting.states)
+    n_tests = len(truth.states)
+    # Fresh states can be chained into episodes, which gives their returns away.
+    tests, fresh = decode_tests_first(model, truth.states, [fitting.states, held_out.states], rng)
+    is_sparse = sparse.issparse(tests) or sparse.issparse(fresh)
+    features = (
+        sparse.vstack([*map(sparse.csr_array, (fresh, tests))]) if is_sparse else np.vstack([fresh, tests])
+    )
     check_size(features)
-    n_fitting, n_tests = len(fitting.states), len(truth.states)
     n_active = (features[-n_tests:] != 0).sum() / n_tests
     features = _usable(features, n_fitting)
     predictions = np.zeros((n_tests, n_fitting // CURVE_STRIDE))
@@ -76,6 +84,7 @@ def value_errors(predictions: Array, truth: Truth) -> dict[str, Any]:
 
 
 def check_size(features: Features) -> None:
+    """Raise `InvalidModel` if there are too many features to score."""
     n_features = features.shape[1]
     fits = n_features <= MAX_DENSE_FEATURES or (
         sparse.issparse(features)

@@ -9,7 +9,6 @@ from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import UsageError
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
-from sparse_harness.tracks.decoding import decode_rowwise
 from sparse_harness.tracks.trial import Outcome, Trial
 from sparse_harness.tracks.value.scorer import check_size, fresh_samples, score_features
 from sparse_harness.tracks.value.truth import load_truth
@@ -26,11 +25,9 @@ def value_trial(task: Task, seeds: Seeds) -> Trial:
         check_size(model.decode(data.observations[:1]))
         # The fresh returns are drawn, and the true values read, only once the learner has returned.
         rng = np.random.default_rng(seeds.probes)
-        fitting, held_out = fresh_samples(domain, rng), fresh_samples(domain, rng)
-        scores, arrays = score_features(
-            lambda states: decode_rowwise(model, states, rng), fitting, held_out, load_truth(task.env)
-        )
-        return Outcome(scores, arrays)
+        fitting = fresh_samples(domain, rng)
+        held_out = fresh_samples(domain, rng)
+        return Outcome(*score_features(model, fitting, held_out, load_truth(task.env), rng))
 
     return Trial(recording_facts(data, n_latents=None, discount=1.0, seed=seeds.learner), data, judge)
 

@@ -1,0 +1,35 @@
+"""Ranks, and the area under a ROC curve that follows from them."""
+
+import numpy as np
+
+from sparse_envs.arrays import Array, BoolArray
+
+
+def in_order_of(values: Array, scale: Array) -> Array:
+    """Give the smallest of `values` the first entry of `scale`, and so on. Equal values share their mean.
+
+    >>> in_order_of(np.array([7.0, 2.0, 7.0]), np.array([1.0, 2.0, 3.0]))
+    array([2.5, 1. , 2.5])
+    """
+    _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.add.reduceat(scale, sizes.cumsum() - sizes) / sizes)[groups]
+
+
+def ranks(values: Array) -> Array:
+    """Return the rank of each of `(N,)` values, from 1. Equal values share their mean rank."""
+    return in_order_of(values, np.arange(1.0, len(values) + 1))
+
+
+def auroc(is_positive: BoolArray, values: Array) -> float | None:
+    """Return the chance that a positive has a larger value than a negative, with half for a tie.
+
+    It is None unless there are some of each.
+
+    >>> auroc(np.array([True, False, True, False]), np.array([3.0, 1.0, 2.0, 2.0]))
+    0.875
+    """
+    n_positives = int(is_positive.sum())
+    n_pairs = n_positives * (len(values) - n_positives)
+    if not n_pairs:
+        return None
+    return float(ranks(values)[is_positive].sum() - n_positives * (n_positives + 1) / 2) / n_pairs
