@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, c
 from sparse_harness.errors import UsageError, version_fault
 from sparse_harness.tasks import Name, Rung, check_place
 from sparse_harness.tracks.metric import Count, NonNegative
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.registry import TRACKS, track_of
 
 SCHEMA_VERSION: Literal[2] = 2
 Status = Literal["ok", "unsupported", "error", "timeout", "memory", "crashed"]
@@ -21,6 +21,7 @@ _SINCE_VERSION_2: dict[str, Any] = {
     "score_revision": 1,
     "ladder": None,
     "rung": None,
+    "rank_by": None,
     "extra_sources": {},
     "n_planned_tasks": None,
 }
@@ -90,6 +91,7 @@ class Record(_ScoredRun):
     suite: str | None
     ladder: Name | None = None
     rung: Rung | None = None
+    rank_by: str | None = None
     planned_tasks: list[str]
     n_planned_tasks: Count | None = None
     planned_worlds: Count
@@ -133,7 +135,7 @@ class Record(_ScoredRun):
 
     @model_validator(mode="after")
     def _check_scores(self) -> "Record":
-        track = TRACKS[self.track]
+        track = track_of(self.track, self.rank_by)
         for name, metric in track.metrics.items():
             value = self.__dict__[name]
             if metric.added > self.score_revision:

@@ -30,6 +30,7 @@ class Task(BaseModel):
     Attributes:
         ladder, rung: its place in a series of ever harder tasks, from rung 1 up. Both are given or neither.
             They only arrange reports, so they are no part of its hash.
+        rank_by: the metric that its suite ranks by, or None for the track's own. It is no part of it either.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
@@ -47,6 +48,7 @@ class Task(BaseModel):
     memory_limit_mb: int = Field(default=4096, gt=0)
     ladder: Name | None = None
     rung: Rung | None = None
+    rank_by: str | None = None
 
     @model_validator(mode="after")
     def _check_place(self) -> "Task":

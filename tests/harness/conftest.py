@@ -46,6 +46,7 @@ def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1,
         run |= {"version": "0.1.0", "dependencies": {"numpy": "2.0"}, "hardware": "a laptop"}
         if revision > 1:
             run |= {"schema_version": 2, "score_revision": revision, "ladder": task.ladder, "rung": task.rung}
+            run |= {"rank_by": task.rank_by}
         records.append(Record(**run | result | fields))
     return records
 

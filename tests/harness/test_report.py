@@ -2,6 +2,7 @@ import csv
 import io
 import math
 import re
+from pathlib import Path
 
 import pytest
 
@@ -202,3 +203,14 @@ def test_bad_requests_name_their_cause(made_up):
     ]:
         with pytest.raises(UsageError, match=cause):
             print_report(given_records, **options)
+
+
+def test_a_suite_chooses_the_score_that_ranks(made_up, printed, folder):
+    Path("mine.toml").write_text('rank_by = "mcc"\nworlds = 20\ninclude = ["increment-5", "linear-10"]')
+    records = made_up("solver", True, suite="mine.toml", mcc=0.5)
+    records += made_up("correlator", False, suite="mine.toml", mcc=0.99)
+    (board,) = make_boards(records)
+    assert [(row.result.name, row.rank) for row in board.rows] == [("correlator", (1, 1)), ("solver", (2, 2))]
+    assert re.search(r"mcc +95% CI +solved +recovery.*\n.*\n.*correlator +0.99 .* 0% +0.50", printed(records))
+    (mixed,) = make_boards(records + made_up("other", False))
+    assert mixed.rows[0].result.name == "solver"

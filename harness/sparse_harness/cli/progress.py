@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from sparse_harness.records import Record, run_file
 from sparse_harness.running.planning.job import STARVED
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.registry import track_of
 
 MAX_LISTED_FAILURES = 10
 
@@ -94,4 +94,4 @@ def _place(record: Record) -> str:
 def _outcome(record: Record) -> str:
     if record.status != "ok":
         return f"{record.status}: {record.error}"
-    return TRACKS[record.track].verdict(dict(record))
+    return track_of(record.track, record.rank_by).verdict(dict(record))

@@ -71,7 +71,7 @@ def _check_run(record: Record, task: Task) -> None:
         raise UsageError(
             f"{where} ran with the key {record.key!r:.60}, not the public one. Run without --key."
         )
-    if (record.task_hash, record.track) != (task.hash, task.track):
+    if (record.task_hash, record.track, record.rank_by) != (task.hash, task.track, task.rank_by):
         raise UsageError(f"{where} ran on another definition of the task. Run the shipped suite.")
     for limit in ("budget", "time_limit_s", "memory_limit_mb"):
         if record[limit] != getattr(task, limit):

@@ -9,7 +9,7 @@ from sparse_envs.arrays import Array
 from sparse_harness.records import Record
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.tracks.metric import EQUAL, Metric, Tolerance
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.registry import TRACKS, track_of
 
 # Which of a metric's two tolerances applies.
 Strictness = Literal["close", "wide"]
@@ -57,7 +57,7 @@ def _alike(metrics: Iterable[Metric], one: Record, other: Record) -> list[Metric
 
 
 def _shared_headline(one: Record, other: Record) -> list[Metric]:
-    metrics = _alike(TRACKS[one.track].headline, one, other)
+    metrics = _alike(track_of(one.track, one.rank_by).headline, one, other)
     return [metric for metric in metrics if one[metric.name] is not None]
 
 

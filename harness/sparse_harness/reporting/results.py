@@ -14,7 +14,7 @@ from sparse_harness.references import ORACLE, REFERENCES
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.settings import setting_changes
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.registry import track_of
 from sparse_harness.tracks.track import Track, Trait
 
 CONTROLS = "sparse_baselines.controls:"
@@ -85,12 +85,16 @@ class LearnerResult:
 def gather(records: Iterable[Record]) -> list[LearnerResult]:
     """Group the records of any number of files or shards. Of two records of one run, the later counts.
 
+    A track ranks by the score that its records' suites ask for, or by its own if they disagree.
+
     Raises:
         UsageError: if one name stands for two learners, or for two definitions of a task.
     """
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     definitions: dict[tuple[str, str], Record] = {}
+    rankings: dict[str, set[str | None]] = defaultdict(set)
     for record in records:
+        rankings[record.track].add(record.rank_by)
         groups[record.track, record.learner].append(record)
         first = definitions.setdefault((record.track, record.task), record)
         if first.task_hash != record.task_hash:
@@ -99,10 +103,13 @@ def gather(records: Iterable[Record]) -> list[LearnerResult]:
                 f"{record.learner!r}. Report them apart, or give the changed task a new name."
             )
     suites = long_suites(record for group in groups.values() for record in group)
-    return [_learner_result(group, suites) for group in groups.values()]
+    tracks = {
+        name: track_of(name, asked.pop() if len(asked) == 1 else None) for name, asked in rankings.items()
+    }
+    return [_learner_result(group, tracks[name], suites) for (name, _), group in groups.items()]
 
 
-def _learner_result(given: list[Record], suites: LongSuites) -> LearnerResult:
+def _learner_result(given: list[Record], track: Track, suites: LongSuites) -> LearnerResult:
     first = given[0]
     for field in _IDENTITY:
         expected = first[field]
@@ -123,8 +130,8 @@ def _learner_result(given: list[Record], suites: LongSuites) -> LearnerResult:
     tasks = {}
     for name, n_repeats in planned_repeats(given, suites).items():
         revision = min((record.score_revision for record in by_task[name]), default=oldest)
-        tasks[name] = TaskResult(name, TRACKS[first.track], by_task[name], n_repeats, revision)
-    return LearnerResult(first.learner, TRACKS[first.track], records, tasks, len(given) - len(records))
+        tasks[name] = TaskResult(name, track, by_task[name], n_repeats, revision)
+    return LearnerResult(first.learner, track, records, tasks, len(given) - len(records))
 
 
 def _refuse_mixed_sources(records: list[Record]) -> None:

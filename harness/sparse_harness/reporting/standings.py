@@ -92,7 +92,7 @@ def make_boards(records: Iterable[Record], against: str | None = None) -> list[B
         raise UsageError("There are no records to report. `sparse-envs run` makes them.")
     if against is not None and against not in (names := {result.name for result in results}):
         raise unknown("learner in these records named", against, names)
-    tracks = ([result for result in results if result.track is track] for track in TRACKS.values())
+    tracks = ([result for result in results if result.track.name == name] for name in TRACKS)
     return [make_board(members) for members in tracks if members]
 
 

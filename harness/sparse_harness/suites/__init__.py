@@ -15,7 +15,7 @@ from sparse_harness.errors import MissingExtra, UsageError, unknown, version_fau
 from sparse_harness.paths import user_path
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.registry import TRACKS, track_of
 
 # A suite may include the tasks of those before it.
 _SHIPPED = ("quick", "core", "frontier", "paper", "value")
@@ -28,6 +28,7 @@ class _SuiteFile(BaseModel):
     schema_version: Literal[1] = 1
     name: Name | None = None
     track: str = DEFAULT_TRACK
+    rank_by: str | None = None
     description: str = ""
     worlds: int = Field(default=3, ge=1, le=MAX_WORLDS)
     include: list[str] = []
@@ -118,7 +119,11 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
     tasks = [known[name] for name in file.include]
     for number, table in enumerate(file.tasks, 1):
         tasks.append(
-            _validated(Task, {"track": file.track, **table}, f" in task {table.get('name', number)!r}")
+            _validated(
+                Task,
+                {"track": file.track, "rank_by": file.rank_by, **table},
+                f" in task {table.get('name', number)!r}",
+            )
         )
     if not tasks:
         raise UsageError("The suite has no task. Add a [[tasks]] table, or an include list.")
@@ -130,7 +135,11 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
             raise UsageError(
                 f"The task {task.name!r} is on the {task.track} track, but the suite on {file.track}."
             )
+        if task.rank_by != file.rank_by and task.name not in file.include:
+            raise UsageError(f"The task {task.name!r} sets rank_by. Set it once, before the first task.")
     _check_rungs(tasks)
+    is_own = track_of(file.track, file.rank_by) is TRACKS[file.track]
+    tasks = [task.model_copy(update={"rank_by": None if is_own else file.rank_by}) for task in tasks]
     return Suite(
         name=file.name or path.stem,
         track=file.track,

@@ -1,7 +1,10 @@
 """The installed tracks: the shipped ones, and those of the entry-point group `sparse_envs.tracks`."""
 
+from dataclasses import replace
+from functools import cache
 from importlib.metadata import entry_points
 
+from sparse_harness.errors import unknown
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.track import RECOVERY
@@ -11,6 +14,27 @@ from sparse_harness.tracks.value.track import VALUE
 
 _INSTALLED = [entry.load() for entry in entry_points(group="sparse_envs.tracks")]
 TRACKS: dict[str, Track] = {track.name: track for track in (RECOVERY, VALUE, *_INSTALLED)}
+
+
+@cache
+def track_of(name: str, rank_by: str | None) -> Track:
+    """Return a track that ranks by the metric `rank_by`, with its own beside it. None changes nothing.
+
+    Raises:
+        UsageError: if that metric cannot rank: one that a failed run lacks would reward failing.
+    """
+    track = TRACKS[name]
+    if rank_by in (None, track.ranked_by.name):
+        return track
+    can_rank = {key: each for key, each in track.metrics.items() if each.better and each.failed is not None}
+    if rank_by not in can_rank:
+        raise unknown("score to rank by called", str(rank_by), can_rank)
+    metric = can_rank[rank_by]
+    beside, exported = (
+        [each for each in (track.ranked_by, *others) if each is not metric]
+        for others in (track.beside, track.exported)
+    )
+    return replace(track, ranked_by=metric, beside=beside, exported=exported)
 
 
 def open_trial(task: Task, seeds: Seeds) -> Trial:

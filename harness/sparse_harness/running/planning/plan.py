@@ -118,6 +118,7 @@ class Plan:
             suite=self.suite,
             ladder=task.ladder,
             rung=task.rung,
+            rank_by=task.rank_by,
             planned_tasks=list(self.tasks) if lists_all else [task.name],
             n_planned_tasks=None if lists_all else len(self.tasks),
             planned_worlds=self.n_worlds,
