@@ -66,6 +66,7 @@ def test_the_readmes_learner_solves_its_task_and_missing_extras_are_named(instal
     for extra, arguments in [
         ("torch", ["curious"]),
         ("torch", ["curious-plus"]),
+        ("torch", ["supervised"]),
         ("games", ["raw", "--task", "tic-tac-toe"]),
         ("cluster", ["raw", "--cluster", "127.0.0.1:1"]),
     ]:

@@ -4,5 +4,10 @@
 ORACLE = "oracle"
 # Is trained on the true latents, to show what a task's budget and limits allow.
 SUPERVISED = "supervised"
+# The modules of its code, the first of which has its `learn`.
+SUPERVISED_MODULES = (
+    "sparse_harness.tracks.recovery.supervised",
+    "sparse_harness.tracks.recovery.supervised_networks",
+)
 # Each is both a name for `sparse-envs run` and the `entry_point` of its records.
 REFERENCES = (ORACLE, SUPERVISED)

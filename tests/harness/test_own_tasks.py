@@ -62,5 +62,5 @@ def test_an_edit_to_the_environments_module_is_never_mixed_in(folder):
 
 def test_a_true_model_that_is_refused_is_the_tasks_fault():
     trial = open_trial(find_task("increment-5"), run_seeds("dev", "increment-5", 0))
-    result = _run_oracle(replace(trial, oracle=lambda: Model([[1.0]])))
+    result = _run_oracle(replace(trial, references={"oracle": lambda: trial.judge(Model([[1.0]]))}))
     assert result.status == "error" and result.error.startswith("The task is at fault")

@@ -17,7 +17,7 @@ from sparse_harness.cli.options import (
     parse_settings,
 )
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
-from sparse_harness.references import ORACLE
+from sparse_harness.references import REFERENCES
 from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
 from sparse_harness.running.learners.snapshot import install_snapshot
@@ -41,8 +41,10 @@ def check(
     """
     found = find_learner(learner)
     values = parse_settings(settings)
-    if found.entry_point == ORACLE:
-        raise UsageError("The oracle is part of the harness. See its scores with: sparse-envs run oracle.")
+    if found.entry_point in REFERENCES:
+        raise UsageError(
+            f"{found.name!r} is part of the harness. See its scores with: sparse-envs run {found.name}."
+        )
     with plain_warnings():
         tasks = choose_tasks(suite, task or (None if suite else ["increment-5"])).tasks
         check_tasks(tasks, _KEY)

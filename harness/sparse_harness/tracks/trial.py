@@ -38,13 +38,17 @@ class Trial:
         source: the ledger that its steps go through, or the recording that it gets instead.
         judge: scores its model, whose decoder and policy may be calls into another process. It raises
             `InvalidModel` for a model that cannot be scored.
-        references: for each reference learner that the track has, the function that runs and scores it.
+        references: for each reference that needs no training, the function that runs and scores it.
+        labelled: opens the trial of the `supervised` reference, if the track has one.
+        labels: in that trial, the keyword arguments that tell the learner the truth about its steps.
     """
 
     facts: Facts
     source: Ledger | Transitions
     judge: Callable[[Model], Outcome]
     references: Mapping[str, Callable[[], Outcome]] = field(default_factory=dict)
+    labelled: Callable[[], "Trial"] | None = None
+    labels: Mapping[str, Any] = field(default_factory=dict)
 
     def problem(self) -> Problem:
         """Pose the trial to a learner in this process."""

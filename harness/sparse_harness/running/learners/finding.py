@@ -13,7 +13,7 @@ from typing import Any
 
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.paths import user_path
-from sparse_harness.references import ORACLE
+from sparse_harness.references import ORACLE, REFERENCES, SUPERVISED, SUPERVISED_MODULES
 from sparse_harness.running.learners.pickling import pack
 from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
 
@@ -50,8 +50,8 @@ class Learner:
 
 def listed_learners() -> dict[str, str]:
     """Map the name of every installed learner to its entry point."""
-    return {ORACLE: ORACLE} | {
-        e.name: e.value for e in entry_points(group="sparse_envs.learners") if e.name != ORACLE
+    return {name: name for name in REFERENCES} | {
+        e.name: e.value for e in entry_points(group="sparse_envs.learners") if e.name not in REFERENCES
     }
 
 
@@ -67,6 +67,8 @@ def find_learner(learner: str | Callable[..., Any]) -> Learner:
         raise UsageError(f"A learner is a name or a function, not {type(learner).__name__}.")
     if learner == ORACLE:
         return Learner(name=ORACLE, entry_point=ORACLE, source_hash=ORACLE)
+    if learner == SUPERVISED:
+        return _supervised()
     listed = listed_learners()
     if learner in listed:
         module, _, function = listed[learner].partition(":")
@@ -92,6 +94,19 @@ def with_sources_on_disk(learner: Learner) -> Iterator[Learner]:
             path.write_bytes(source.text)
         # Last, so that a package which is installed here is found with its data files.
         yield replace(learner, search_path=(*learner.search_path, *sys.path, folder))
+
+
+def _supervised() -> Learner:
+    """Its code is the harness's own, which `gather` passes over, so its modules are read here."""
+    package = Path(__file__).parents[3]
+    paths = {name: package.joinpath(*name.split(".")).with_suffix(".py") for name in SUPERVISED_MODULES}
+    sources = {name: Source(path, path.read_bytes()) for name, path in paths.items()}
+    module = SUPERVISED_MODULES[0]
+    where = {"module": module, "function": "learn", "file": str(paths[module])}
+    search_path = _search_path()
+    return _learner(
+        SUPERVISED, SUPERVISED, b"", sources, gather(sources, [], search_path), search_path, **where
+    )
 
 
 def _from_module(module: str, function: str, name: str, search_path: list[str]) -> Learner:

@@ -11,6 +11,7 @@ from typing import Any
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness.errors import UsageError
 from sparse_harness.records import SCHEMA_VERSION, Record, RunId
+from sparse_harness.references import SUPERVISED
 from sparse_harness.running.learners.extra_sources import relative_path, source_label
 from sparse_harness.running.learners.finding import Learner, find_learner
 from sparse_harness.running.planning.arguments import check_label, json_settings, parse_shard
@@ -147,6 +148,8 @@ def make_plan(
         UsageError: for a bad argument, a learner or suite that is not found, or a task that cannot be built.
     """
     found = find_learner(learner)
+    if settings and found.entry_point == SUPERVISED:
+        raise UsageError(f"{SUPERVISED} has no settings. Leave out {', '.join(map(repr, settings))}.")
     chosen = choose_tasks(suite, tasks)
     limits: dict[str, Any] = {}
     try:

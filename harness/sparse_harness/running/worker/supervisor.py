@@ -14,7 +14,7 @@ import psutil
 from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.errors import InvalidModel, UsageError
-from sparse_harness.references import ORACLE
+from sparse_harness.references import ORACLE, SUPERVISED
 from sparse_harness.running.learners.finding import Learner, with_sources_on_disk
 from sparse_harness.running.planning.job import Job, Result
 from sparse_harness.running.processes.wire import ConnectionLost
@@ -44,6 +44,10 @@ class Supervisor:
             return _run_oracle(_open_trial(job))
         host = self._host_for(job.learner)
         trial = _open_trial(job)
+        if job.learner.entry_point == SUPERVISED:
+            if trial.labelled is None:
+                return Result(status="unsupported", error="This track has no supervised reference.")
+            trial = trial.labelled()
         try:
             watchdog = Watchdog(host.await_ready(), job.task.time_limit_s, job.task.memory_limit_mb)
         except (ConnectionLost, psutil.Error):
@@ -106,7 +110,8 @@ def _learn_and_score(
 ) -> tuple[Result, Outcome]:
     try:
         with with_sources_on_disk(job.learner) as learner:
-            model = remote.learn(learner=learner, settings=job.settings, folder=job.folder)
+            settings = {**job.settings, **trial.labels}
+            model = remote.learn(learner=learner, settings=settings, folder=job.folder)
             return Result(status="ok"), trial.judge(model)
     except LearnerFailed as failure:
         if failure.status == "usage":

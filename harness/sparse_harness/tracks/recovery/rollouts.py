@@ -1,14 +1,19 @@
 """Play that the harness does itself, off any learner's budget."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
 
 from sparse_envs import World
+from sparse_envs.arrays import Array
+from sparse_envs.batch import Copies, Step, WorldBatch
 from sparse_harness.contract.facts import Facts
 from sparse_harness.contract.images import RowBatch
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.model import Policy
 from sparse_harness.contract.play import play, uniform_policy
+from sparse_harness.contract.transitions import Transitions
 
 N_EVAL_EPISODES = 100
 
@@ -35,8 +40,19 @@ def world_ledger(world: World, facts: Facts, rng: np.random.Generator) -> Ledger
 def covering_ledger(world: World, n_steps: int, rng: np.random.Generator) -> Ledger:
     """Return a ledger that holds `n_steps` of the world's covering policy."""
     ledger = world_ledger(world, world_facts(world, n_steps), rng)
-    play(ledger, lambda seen, masks: world.covering_policy(seen, masks, rng), n_steps=n_steps)
+    _cover(world, ledger, rng)
     return ledger
+
+
+def labelled_steps(world: World, n_steps: int, rng: np.random.Generator) -> tuple[Transitions, Array]:
+    """Return the history of `covering_ledger`, and the `(n_steps, n_latents)` states before its steps."""
+    states: list[Array] = []
+    ledger = Ledger(
+        world_facts(world, n_steps), lambda n_copies: _StateKeeper(world.batch(n_copies, rng), states)
+    )
+    _cover(world, ledger, rng)
+    by_episode = np.argsort(ledger.rows(0, n_steps)["episodes"], kind="stable")
+    return ledger.history(), np.vstack(states)[by_episode]
 
 
 def mean_return(world: World, policy: Policy | None, seed: int) -> float:
@@ -47,3 +63,20 @@ def mean_return(world: World, policy: Policy | None, seed: int) -> float:
     ledger = world_ledger(world, facts, np.random.default_rng([seed, 1]))
     play(ledger, policy, n_episodes=N_EVAL_EPISODES)
     return float(ledger.rows(0, ledger.n_steps)["rewards"].sum() / N_EVAL_EPISODES)
+
+
+def _cover(world: World, ledger: Ledger, rng: np.random.Generator) -> None:
+    play(ledger, lambda seen, masks: world.covering_policy(seen, masks, rng), n_steps=ledger.remaining)
+
+
+class _StateKeeper(RowBatch):
+    """Appends to `states` the true states from which each step starts."""
+
+    def __init__(self, batch: WorldBatch, states: list[Array]) -> None:
+        super().__init__(batch)
+        self._latents = batch.latents
+        self._states = states
+
+    def step(self, copies: Copies, actions: Any) -> Step:
+        self._states.append(self._latents(copies))
+        return super().step(copies, actions)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from sparse_envs import World, ground_truth
+from sparse_harness.contract.ledger import Steps
 from sparse_harness.contract.model import Model
+from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import MissingExtra, UsageError
 from sparse_harness.references import ORACLE
 from sparse_harness.seeds import Seeds
@@ -17,7 +20,7 @@ from sparse_harness.tracks.recovery.features import ConstantLatent
 from sparse_harness.tracks.recovery.judge import Rules, judge
 from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
 from sparse_harness.tracks.recovery.probes import Probes, draw_probes
-from sparse_harness.tracks.recovery.rollouts import mean_return, world_facts, world_ledger
+from sparse_harness.tracks.recovery.rollouts import labelled_steps, mean_return, world_facts, world_ledger
 from sparse_harness.tracks.recovery.wrappers import check_wrappers
 from sparse_harness.tracks.trial import Outcome, Trial
 
@@ -61,18 +64,7 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     ledger = world_ledger(world, facts, np.random.default_rng(seeds.episodes))
 
     def judge_on(model: Model, view: Callable[[Probes], Probes] = lambda probes: probes) -> Outcome:
-        rng = np.random.default_rng(seeds.probes)
-        probes = draw_probes(world, rng)
-        try:
-            result, arrays = judge(model, view(probes), ledger.steps(), task_rules(task, world), rng)
-        except ConstantLatent as error:
-            raise UsageError(f"{error} Let an action or some noise move it.") from None
-        scores = asdict(result)
-        # The policy plays last, so that nothing it sees off the budget can reach the decoder.
-        if model.policy is not None:
-            scores["eval_return"] = mean_return(world, model.policy, seeds.probes)
-            scores["random_return"] = mean_return(world, None, seeds.probes)
-        return Outcome(scores, arrays and arrays | observation_arrays(world, probes))
+        return _judge(task, seeds, world, ledger.steps(), model, view)
 
     def oracle() -> Outcome:
         matrices: dict[str, Any] = {"state_matrix": world.A_s, "action_matrix": world.A_a}
@@ -82,4 +74,32 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
         identity = Model(np.eye(world.n_latents), **matrices)
         return judge_on(identity, lambda probes: replace(probes, observations=probes.latents))
 
-    return Trial(facts, ledger, judge_on, {ORACLE: oracle})
+    def labelled() -> Trial:
+        data, latents = labelled_steps(world, task.budget, np.random.default_rng(seeds.episodes))
+        labels = {"latents": latents, "tolerance": task.tolerance}
+        return Trial(facts, data, partial(_judge, task, seeds, world, data), labels=labels)
+
+    return Trial(facts, ledger, judge_on, {ORACLE: oracle}, labelled)
+
+
+def _judge(
+    task: Task,
+    seeds: Seeds,
+    world: World,
+    data: Transitions | Steps,
+    model: Model,
+    view: Callable[[Probes], Probes] = lambda probes: probes,
+) -> Outcome:
+    """Score a model on the run's probes, as `view` shows them, with any fit made on `data`."""
+    rng = np.random.default_rng(seeds.probes)
+    probes = draw_probes(world, rng)
+    try:
+        result, arrays = judge(model, view(probes), data, task_rules(task, world), rng)
+    except ConstantLatent as error:
+        raise UsageError(f"{error} Let an action or some noise move it.") from None
+    scores = asdict(result)
+    # The policy plays last, so that nothing it sees off the budget can reach the decoder.
+    if model.policy is not None:
+        scores["eval_return"] = mean_return(world, model.policy, seeds.probes)
+        scores["random_return"] = mean_return(world, None, seeds.probes)
+    return Outcome(scores, arrays and arrays | observation_arrays(world, probes))
