@@ -1,6 +1,7 @@
 """The single and the native vector environment of every family of dynamics."""
 
 from sparse_envs.dynamics.linear.families import bandit, combination_lock, increment, linear, locked, passive
+from sparse_envs.dynamics.mechanisms.family import mechanisms
 from sparse_envs.simulation.single import SimulatedEnv
 from sparse_envs.simulation.vector import SimulatedVectorEnv
 from sparse_envs.simulation.world import Family
@@ -19,3 +20,4 @@ CombinationLockEnv, CombinationLockVectorEnv = _classes("CombinationLock", combi
 SparseBanditEnv, SparseBanditVectorEnv = _classes("SparseBandit", bandit)
 SparsePassiveEnv, SparsePassiveVectorEnv = _classes("SparsePassive", passive)
 SparseLinearEnv, SparseLinearVectorEnv = _classes("SparseLinear", linear)
+SparseMechanismsEnv, SparseMechanismsVectorEnv = _classes("SparseMechanisms", mechanisms)

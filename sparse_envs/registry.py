@@ -9,6 +9,7 @@ _SIMULATED = (
     "SparseLinear",
     "LockedIncrement",
     "CombinationLock",
+    "SparseMechanisms",
 )
 
 

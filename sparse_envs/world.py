@@ -51,6 +51,14 @@ class World(ABC):
         return self.dynamics.A_a
 
     @property
+    def graph(self) -> BoolArray | None:
+        """`(n_latents, n_latents + n_inputs)`: what each next latent reads. None if a game is not linear."""
+        graph = self.dynamics.graph
+        if graph is not None:
+            graph.flags.writeable = False
+        return graph
+
+    @property
     def E(self) -> Array:
         """`(n_obs, n_latents)` of `o = E s`. In an encoder that is not linear, its linear layer."""
         return self.encoder.E
@@ -126,6 +134,21 @@ class World(ABC):
             ValueError: if the world is not `invertible`.
         """
         return self.encoder.decode(np.asarray(observations))
+
+    def transition(self, states: ArrayLike, inputs: ArrayLike) -> Array:
+        """Return the next states without noise, of `(..., n_latents)` states and `(..., n_inputs)` inputs.
+
+        Raises:
+            ValueError: for other shapes, or where `graph` is None.
+        """
+        states = np.asarray(states, dtype=np.float64)
+        inputs = np.asarray(inputs, dtype=np.float64)
+        if states.shape[-1:] != (self.n_latents,) or inputs.shape != (*states.shape[:-1], self.n_inputs):
+            raise ValueError(
+                f"Got states of shape {states.shape} and inputs of shape {inputs.shape}. "
+                f"Use (N, {self.n_latents}) and (N, {self.n_inputs})."
+            )
+        return self.dynamics.transition(states, inputs)
 
     def covering_policy(self, observations: Array, masks: BoolArray, rng: np.random.Generator) -> Any:
         """Choose actions that reach every part of the world: uniform ones, except in a lock.

@@ -43,6 +43,16 @@ class Dynamics(ReadOnlyArrays, ABC):
             return None
         return np.hstack([self.A_s, self.A_a]) != 0
 
+    def transition(self, states: Array, inputs: Array) -> Array:
+        """Return the `(..., n_latents)` next states without noise, given `(..., n_inputs)` inputs.
+
+        Raises:
+            ValueError: if no equation is known for these dynamics.
+        """
+        if self.A_s is None or self.A_a is None:
+            raise ValueError("No equation gives this world's next states. Step an environment of it instead.")
+        return states @ self.A_s.T + inputs @ self.A_a.T
+
     def covering_actions(self, masks: BoolArray, rng: np.random.Generator) -> Any:
         """Choose an action for each row of the `(n_copies, n_actions)` masks, so as to reach every state.
 

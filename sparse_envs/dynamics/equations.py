@@ -4,7 +4,6 @@ Every method takes one state `(n_latents,)` or many `(n_copies, n_latents)`.
 """
 
 import math
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -34,7 +33,7 @@ class Episodes(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EquationDynamics(Dynamics):
-    """The start, the noise and the step that all such dynamics share. A subclass gives `transition`.
+    """The start, the noise and the step that all such dynamics share. A subclass gives its equation.
 
     Attributes:
         start_factor: `L` of the initial state's covariance `L L^T`, or None to start at 0.
@@ -48,10 +47,6 @@ class EquationDynamics(Dynamics):
     noise_factor: Array | None = None
     laplace: bool = False
     reward_weights: Array | None = None
-
-    @abstractmethod
-    def transition(self, states: Array, inputs: Array) -> Array:
-        """Return the `(..., n_latents)` next states without noise, given `(..., n_inputs)` inputs."""
 
     def rewards(self, states: Array, actions: Any) -> Any:
         """Return the `(...)` rewards for taking `actions` in `states`."""

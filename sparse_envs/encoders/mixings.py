@@ -9,6 +9,7 @@ from sparse_envs.dynamics.base import Dynamics
 from sparse_envs.encoders.base import Encoder
 from sparse_envs.encoders.curved import draw_curved
 from sparse_envs.encoders.linear import draw_linear
+from sparse_envs.encoders.mlp import draw_mlp
 from sparse_envs.encoders.sprites import draw_sprites
 from sparse_envs.encoders.warped import draw_warped
 
@@ -17,6 +18,7 @@ MIXINGS: dict[str, Callable[..., Encoder]] = {
     "linear": draw_linear,
     "nonlinear": draw_warped,
     "curved": draw_curved,
+    "mlp": draw_mlp,
     "sprites": draw_sprites,
 }
 

@@ -26,6 +26,8 @@ def world_parts(task, seeds):
         return [data.observations, data.actions, data.rewards, data.episodes, *load_truth(task.env)]
     world = task_world(task, seeds)
     parts = [world.A_s, world.A_a, world.E, world.encode(np.ones(world.n_latents))]
+    if world.A_s is None and world.graph is not None:
+        parts += [world.graph, *world.probes(100, np.random.RandomState(0))]
     return parts + [getattr(world, name, None) for name in ("start_factor", "noise_factor", "reward_weights")]
 
 

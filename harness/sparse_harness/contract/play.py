@@ -20,6 +20,10 @@ def uniform_policy(facts: Facts, rng: np.random.Generator) -> Policy:
         return lambda observations, masks: uniform_actions(masks, rng)
     space = facts.action_space()
     space.seed(int(rng.integers(2**31)))
+    if facts.parallel:  # A world's box is bounded, and `sample` would take longer than its step.
+        low = facts.box.low
+        high = facts.box.high
+        return lambda observations, masks: space.np_random.uniform(low, high, (len(masks), *low.shape))
     return lambda observations, masks: np.stack([space.sample() for _ in observations])
 
 

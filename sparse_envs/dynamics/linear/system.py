@@ -17,10 +17,6 @@ class LinearDynamics(EquationDynamics):
     A_s: Array
     A_a: Array
 
-    def transition(self, states: Array, inputs: Array) -> Array:
-        """Return `A_s s + A_a u` for `(..., n_latents)` states and `(..., n_inputs)` inputs."""
-        return states @ self.A_s.T + inputs @ self.A_a.T
-
     def recursion(self) -> Recursion:
         """Return how the state's mean and covariance move under uniform play, with every action legal."""
         drift = self.actions.input_mean(self.A_a)

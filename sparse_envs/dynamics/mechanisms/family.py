@@ -1,0 +1,108 @@
+"""From the arguments of `SparseMechanisms-v0` to its dynamics."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sparse_envs.arguments import check_choice, check_count, check_number
+from sparse_envs.arrays import Array, frozen
+from sparse_envs.draws import world_stream
+from sparse_envs.dynamics.actions import ContinuousActions, DiscreteActions
+from sparse_envs.dynamics.equations import EquationDynamics
+from sparse_envs.dynamics.mechanisms.generate import draw_graph, draw_mechanisms
+from sparse_envs.dynamics.mechanisms.sines import ACTION_BOUND, ActionSines, TimeSines
+from sparse_envs.dynamics.settings import MAX_DEVIATION, MAX_HORIZON, Settings
+
+MECHANISMS = ("random", "action-diagonal", "action-cyclic", "time-diagonal", "time-triangular")
+MAX_LATENTS = 32
+MAX_PARENTS = 3
+MAX_TARGETS = 4
+LONG_HORIZON = 100
+PROCESS_NOISE = 0.01
+
+
+def mechanisms(
+    settings: Settings,
+    *,
+    mechanism: str = "random",
+    n_actions: int | None = None,
+    n_parents: int | None = None,
+    n_targets: int | None = None,
+) -> EquationDynamics:
+    """Each next latent is a smooth, non-linear function of a few latents and inputs, plus its own noise.
+
+    Args:
+        mechanism: `"random"`, or one of Lachapelle et al.'s: `"action-diagonal"`, `"action-cyclic"`,
+            `"time-diagonal"` or `"time-triangular"`. The other arguments shape only random mechanisms.
+        n_actions: the length of an action, up to twice `n_latents`; by default `n_latents`.
+        n_parents: the other latents that drive each latent, up to 3 and under half of them; by default 1.
+        n_targets: the latents that each action moves, up to 4; by default 2.
+
+    Raises:
+        ValueError: for an argument that is out of range or means nothing, or if no draw passes the screen.
+    """
+    check_choice("mechanism", mechanism, MECHANISMS)
+    n = settings.size(MAX_LATENTS)
+    if mechanism == "random":
+        return _random(settings, n, n_actions, n_parents, n_targets)
+    unused: dict[str, object] = {"n_actions": n_actions, "n_parents": n_parents, "n_targets": n_targets}
+    if mechanism.startswith("action"):
+        unused["initial_deviation"] = settings.initial_deviation
+    for name, value in unused.items():
+        if value is not None:
+            raise ValueError(f"{name}={value!r} means nothing with mechanism={mechanism!r}. Leave it out.")
+    return _published(settings, n, mechanism)
+
+
+def _published(settings: Settings, n: int, mechanism: str) -> EquationDynamics:
+    waves = {"G": np.eye(n), "frequencies": np.ones(n), "phases": np.zeros(n)}
+    if not mechanism.endswith("diagonal"):
+        waves["frequencies"] = (np.arange(n) + 3) / np.pi
+        waves["phases"] = np.arange(n, dtype=np.float64)
+    if mechanism == "action-cyclic":
+        check_count("n_latents", n, 3, MAX_LATENTS)  # With fewer, every latent would read every input.
+        waves["G"] = np.eye(n) + np.roll(np.eye(n), 1, axis=0)
+    if mechanism == "time-triangular":
+        waves["G"] = np.tri(n)
+    fields: dict[str, Any] = {name: frozen(array) for name, array in waves.items()}
+    if mechanism.startswith("time"):
+        return TimeSines(actions=DiscreteActions(1), **fields, **_fields(settings, n, horizon=1))
+    actions = ContinuousActions(n, ACTION_BOUND)
+    return ActionSines(actions=actions, **fields, **_fields(settings, n, LONG_HORIZON))
+
+
+def _random(
+    settings: Settings, n: int, n_actions: int | None, n_parents: int | None, n_targets: int | None
+) -> EquationDynamics:
+    most_parents = min(MAX_PARENTS, (n - 1) // 2)
+    n_actions = check_count("n_actions", n if n_actions is None else n_actions, 1, 2 * n)
+    n_parents = min(1, most_parents) if n_parents is None else n_parents
+    n_parents = check_count("n_parents", n_parents, 0, most_parents)
+    n_targets = check_count(
+        "n_targets", min(2, n) if n_targets is None else n_targets, 1, min(n, MAX_TARGETS)
+    )
+    wanted = _fields(settings, n, LONG_HORIZON)
+    stream = world_stream(settings.world_seed, "dynamics")
+    graph = draw_graph(stream, n, n_actions, n_parents, n_targets)
+    # Screened at the defaults, so that the mechanisms stay the same in a sweep of the noise or the horizon.
+    defaults = _fields(Settings(world_seed=settings.world_seed), n, LONG_HORIZON)
+    drawn = draw_mechanisms(stream, graph, actions=ContinuousActions(n_actions, ACTION_BOUND), **defaults)
+    return replace(drawn, **wanted)
+
+
+def _fields(settings: Settings, n: int, horizon: int) -> dict[str, Any]:
+    """Return the fields of an `EquationDynamics` whose start and noise are independent across latents."""
+    n_steps = horizon if settings.horizon is None else settings.horizon
+    return {
+        "n_latents": n,
+        "horizon": check_count("horizon", n_steps, 1, MAX_HORIZON),
+        "start_factor": _independent("initial_deviation", settings.initial_deviation, 1.0, n),
+        "noise_factor": _independent("process_noise", settings.process_noise, PROCESS_NOISE, n),
+        "reward_weights": settings.reward_weights(n),
+    }
+
+
+def _independent(name: str, given: float | None, default: float, n: int) -> Array | None:
+    deviation = check_number(name, default if given is None else given, 0, MAX_DEVIATION)
+    return frozen(deviation * np.eye(n)) if deviation else None
