@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -55,3 +56,12 @@ def results():
     """Reduce records to what must repeat exactly."""
     measured = {"wall_time_s", "cpu_time_s", "peak_memory_mb"}
     return lambda records: [r.model_dump(exclude=measured) for r in sorted(records, key=lambda r: r.run)]
+
+
+@pytest.fixture
+def whole_recordings():
+    """The folder of the three CSV files that docs/real.md describes."""
+    place = Path(__file__).parents[2] / "shared" / "data"
+    if not (place / "go2.csv").is_file():
+        pytest.skip("the whole recordings are not in ../shared/data")
+    return place

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, JsonValue, model_validator
 
+from sparse_harness.recorded_steps import RecordedSteps
 from sparse_harness.seeds import digest
 
 DEFAULT_TRACK = "recovery"
@@ -28,6 +29,7 @@ class Task(BaseModel):
     """An environment with fixed settings, budget and limits. A released task never changes.
 
     Attributes:
+        recording: the steps that take the place of an environment, if any.
         ladder, rung: its place in a series of ever harder tasks, from rung 1 up. Both are given or neither.
             They only arrange reports, so they are no part of its hash.
         rank_by: the metric that its suite ranks by, or None for the track's own. It is no part of it either.
@@ -49,6 +51,7 @@ class Task(BaseModel):
     ladder: Name | None = None
     rung: Rung | None = None
     rank_by: str | None = None
+    recording: InstanceOf[RecordedSteps] | None = None
 
     @model_validator(mode="after")
     def _check_place(self) -> "Task":
@@ -64,7 +67,8 @@ class Task(BaseModel):
     def hash(self) -> str:
         """Stands for all that decides a run's score. A field added later must keep old tasks' hashes."""
         definition = self.name, self.track, self.env, self.settings, self.budget, self.tolerance
-        return digest(*definition, self.hide_n_latents, self.unique_truth)
+        data = [] if self.recording is None else [self.recording.hash]
+        return digest(*definition, self.hide_n_latents, self.unique_truth, *data)
 
 
 class Suite(BaseModel):

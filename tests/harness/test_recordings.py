@@ -6,7 +6,7 @@ import pytest
 
 from sparse_baselines import action_inverse, controls
 from sparse_harness import BudgetExhausted, Problem, Transitions, Unsupported, score_features
-from sparse_harness.contract.transitions import COLUMNS
+from sparse_harness.contract.transitions_file import COLUMNS
 
 ROOT = Path(__file__).parents[2]
 # A Temperature Control Lab at 1 Hz, from github.com/rawlings-group/mlid_2024. MIT licence, (c) 2024 sjkuntz.

@@ -20,10 +20,13 @@ def checksum(array):
 
 
 def world_parts(task, seeds):
-    """Return the arrays that make a world: its matrices, or on the value track its steps and true values."""
+    """Return the arrays that make a world: its matrices, or else its steps and any true values."""
     if task.track == "value":
         data = open_trial(task, seeds).problem().collect()
         return [data.observations, data.actions, data.rewards, data.episodes, *load_truth(task.env)]
+    if task.recording:
+        data = open_trial(task, seeds).problem().collect()
+        return [data.observations, data.inputs, data.next_observations]
     world = task_world(task, seeds)
     parts = [world.A_s, world.A_a, world.E, world.encode(np.ones(world.n_latents))]
     if world.A_s is None and world.graph is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sparse_harness import BudgetExhausted, Model, Transitions, evaluate
-from sparse_harness.contract.transitions import COLUMNS
+from sparse_harness.contract.transitions_file import COLUMNS
 from sparse_harness.running.in_process import run_here
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from sparse_harness import Model, Record, Unsupported
-from sparse_harness.contract.transitions import COLUMNS
+from sparse_harness.contract.transitions_file import COLUMNS
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.reporting.show import draw_run
 from sparse_harness.running.in_process import run_here

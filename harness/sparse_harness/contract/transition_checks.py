@@ -35,6 +35,21 @@ def observation_table(name: str, values: Any) -> tuple[Array, tuple[int, ...]]:
     return images.reshape(-1, math.prod(shape)).astype(np.float32, copy=False), shape
 
 
+def column_names(argument: str, given: Any, values: Any, n_columns: int) -> tuple[str, ...] | None:
+    """Return the `given` names, or else those of `values` if it is a data frame with names, or else None.
+
+    Raises:
+        ValueError: unless there is a name for each column.
+    """
+    if given is None:
+        titles = list(getattr(values, "columns", ()))
+        return tuple(titles) if titles and all(isinstance(title, str) for title in titles) else None
+    names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+    if len(names) != n_columns:
+        raise ValueError(f"{argument} must be a list of {n_columns} names, but is {given!r:.80}.")
+    return tuple(map(str, names))
+
+
 def is_one_hot(inputs: Array) -> BoolArray:
     """Mark the rows that hold a single 1 among zeros."""
     return (np.count_nonzero(inputs, axis=1) == 1) & (inputs.sum(axis=1) == 1)

@@ -1,8 +1,6 @@
 """Recorded steps, in memory and on disk."""
 
-import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from os import PathLike
 from typing import Any
@@ -11,24 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
-from sparse_harness.contract.images import as_images, as_rows, is_image
-from sparse_harness.contract.transition_checks import check_actions, is_one_hot, observation_table, table
-from sparse_harness.errors import version_fault
-from sparse_harness.numeric import finite_array, same_length
-
-# Version 2 adds images. Vectors are still saved as version 1, which every release reads.
-FORMAT_VERSION = 2
-COLUMNS = (
-    "observations",
-    "inputs",
-    "next_observations",
-    "actions",
-    "action_masks",
-    "rewards",
-    "terminated",
-    "truncated",
-    "episodes",
+from sparse_harness.contract.transition_checks import (
+    check_actions,
+    column_names,
+    is_one_hot,
+    observation_table,
+    table,
 )
+from sparse_harness.contract.transitions_file import COLUMNS, DAMAGE, NAMES, read_arrays, write_arrays
+from sparse_harness.numeric import finite_array, same_length
 
 
 class Transitions:
@@ -44,6 +33,7 @@ class Transitions:
         rewards, terminated, truncated: `(N,)`, as in Gymnasium. By default zero.
         episodes: `(N,)` ids. By default, a new episode starts where a row does not continue the last one.
         observation_shape: `(n_obs,)`, or the shape of an image.
+        observation_names, input_names: a name for each column, or None. By default, those of a data frame.
 
     Raises:
         ValueError: for arrays that are not finite or do not fit each other, or an episode in two pieces.
@@ -59,6 +49,8 @@ class Transitions:
     truncated: BoolArray
     episodes: IntArray
     observation_shape: tuple[int, ...]
+    observation_names: tuple[str, ...] | None = None
+    input_names: tuple[str, ...] | None = None
 
     def __init__(
         self,
@@ -72,6 +64,8 @@ class Transitions:
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
         episodes: ArrayLike | None = None,
+        observation_names: Iterable[str] | None = None,
+        input_names: Iterable[str] | None = None,
     ) -> None:
         self.observations, self.observation_shape = observation_table("observations", observations)
         self.inputs = table("inputs", inputs)
@@ -84,6 +78,10 @@ class Transitions:
                 f"observations has shape {(len(self), *self.observation_shape)} and next_observations "
                 f"{(len(self), *next_shape)}. Give both the same columns, at least one."
             )
+        self.observation_names = column_names(
+            "observation_names", observation_names, observations, self.observations.shape[1]
+        )
+        self.input_names = column_names("input_names", input_names, inputs, self.inputs.shape[1])
         n = len(self)
         self.rewards = self._column("rewards", rewards, np.zeros(n))
         self.terminated = self._column("terminated", terminated, np.zeros(n, bool))
@@ -94,6 +92,38 @@ class Transitions:
         )
         self._check_episodes()
         check_actions(self.actions, self.inputs, None if action_masks is None else self.action_masks)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        observations: str | Iterable[str],
+        inputs: str | Iterable[str] = (),
+        *,
+        episode: str | None = None,
+        every: int = 1,
+        delay: int = 0,
+        decimal: str | None = None,
+    ) -> "Transitions":
+        """Cut a log into steps. Its rows are samples at a steady rate, in the order of time.
+
+        A gap or a bad cell draws a warning with its row and column, and no step crosses it.
+
+        Args:
+            table: a data frame, or the path of a CSV file of at most 500 MB and 30 million cells.
+            observations, inputs: names of columns. Case and spacing need not match.
+            episode: a column whose value changes where a new episode starts.
+            every: the rows that a step spans, without overlap. Its input is the mean over them.
+            delay: the rows that an input takes to act.
+            decimal: `"."` or `","`, where the cells leave it open.
+
+        Raises:
+            ValueError: for a file or a column that cannot be read, or if no step remains.
+        """
+        from sparse_harness.tables.steps import table_steps  # pandas is slow to import.
+
+        options: dict[str, Any] = {"episode": episode, "every": every, "delay": delay, "decimal": decimal}
+        return cls(**table_steps(table, observations, inputs, **options))
 
     @classmethod
     def _trusted(cls, columns: Mapping[str, Any], observation_shape: tuple[int, ...]) -> "Transitions":
@@ -112,6 +142,7 @@ class Transitions:
                 f"Transitions take a slice or an array of rows. Use data[{rows}:{rows + 1 or ''}]."
             )
         part = self._trusted({name: getattr(self, name)[rows] for name in COLUMNS}, self.observation_shape)
+        vars(part).update({name: getattr(self, name) for name in NAMES})
         part._check_episodes()
         return part
 
@@ -126,15 +157,7 @@ class Transitions:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file to exactly `path`."""
-        arrays: dict[str, Any] = {name: getattr(self, name) for name in COLUMNS} | {"format_version": 1}
-        if is_image(self.observation_shape):
-            arrays["format_version"] = 2
-            for name in ("observations", "next_observations"):
-                images = as_images(arrays[name], self.observation_shape)
-                is_exact = np.array_equal(as_rows(images), arrays[name])
-                arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
-        with open(path, "wb") as file:
-            np.savez_compressed(file, **arrays)
+        write_arrays(path, {name: getattr(self, name) for name in (*COLUMNS, *NAMES)}, self.observation_shape)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Transitions":
@@ -144,16 +167,7 @@ class Transitions:
             ValueError: if the file is damaged, of a later format, or holds other arrays.
         """
         try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-            was_saved = arrays.keys() == {*COLUMNS, "format_version"}
-            version = np.asarray(arrays.pop("format_version", 1)).tolist()
-            if version not in range(1, FORMAT_VERSION + 1):
-                raise ValueError(f"Its {version_fault('format_version', version, FORMAT_VERSION)}.")
-            if missing := [name for name in COLUMNS[:3] if name not in arrays]:
-                raise ValueError(f"It has no array {missing[0]!r}, only {sorted(arrays)}.")
-            if extra := sorted(arrays.keys() - set(COLUMNS)):
-                raise ValueError(f"Its array {extra[0]!r} is none of {', '.join(COLUMNS)}.")
+            arrays, was_saved = read_arrays(path)
             if not was_saved:
                 return cls(**arrays)
             # What `save` wrote opens whole, also from a release that did not compare actions with inputs.
@@ -161,7 +175,7 @@ class Transitions:
             data = cls(**arrays)
             data._set_actions(**unchecked)
             return data
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        except DAMAGE as error:
             raise ValueError(
                 f"{path} is damaged, or not an npz file ({error}). Write it with save."
             ) from None

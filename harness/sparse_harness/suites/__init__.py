@@ -13,12 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sparse_harness.errors import MissingExtra, UsageError, unknown, version_fault
 from sparse_harness.paths import user_path
+from sparse_harness.recorded_steps import RECORDING, RECORDING_RANK_BY
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
+from sparse_harness.suites.recording_file import RecordingFile
 from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
 from sparse_harness.tracks.registry import TRACKS, track_of
 
 # A suite may include the tasks of those before it.
-_SHIPPED = ("quick", "core", "frontier", "paper", "mechanisms", "value")
+_SHIPPED = ("quick", "core", "frontier", "paper", "mechanisms", "real", "value")
 MAX_FILE_BYTES = 10_000_000
 
 
@@ -118,13 +120,10 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
             raise unknown("task to include", name, known)
     tasks = [known[name] for name in file.include]
     for number, table in enumerate(file.tasks, 1):
-        tasks.append(
-            _validated(
-                Task,
-                {"track": file.track, "rank_by": file.rank_by, **table},
-                f" in task {table.get('name', number)!r}",
-            )
-        )
+        place = f" in task {table.get('name', number)!r}"
+        if "recording" in table:
+            table = _with_recording(table, path.parent, place)
+        tasks.append(_validated(Task, {"track": file.track, "rank_by": file.rank_by, **table}, place))
     if not tasks:
         raise UsageError("The suite has no task. Add a [[tasks]] table, or an include list.")
     for name, count in Counter(task.name for task in tasks).items():
@@ -138,8 +137,11 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
         if task.rank_by != file.rank_by and task.name not in file.include:
             raise UsageError(f"The task {task.name!r} sets rank_by. Set it once, before the first task.")
     _check_rungs(tasks)
-    is_own = track_of(file.track, file.rank_by) is TRACKS[file.track]
-    tasks = [task.model_copy(update={"rank_by": None if is_own else file.rank_by}) for task in tasks]
+    rank_by = file.rank_by
+    if file.track == DEFAULT_TRACK and all(task.recording for task in tasks):
+        rank_by = rank_by or RECORDING_RANK_BY
+    is_own = track_of(file.track, rank_by) is TRACKS[file.track]
+    tasks = [task.model_copy(update={"rank_by": None if is_own else rank_by}) for task in tasks]
     return Suite(
         name=file.name or path.stem,
         track=file.track,
@@ -147,6 +149,20 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
         n_worlds=file.worlds,
         tasks=tuple(tasks),
     )
+
+
+def _with_recording(table: dict[str, Any], folder: Path, place: str) -> dict[str, Any]:
+    """Return a task's table with the steps that it names. By default its budget is all that it may be."""
+    if "env" in table:
+        raise UsageError(f"There is both an env and a recording{place}. Keep one.")
+    if not isinstance(table["recording"], dict):
+        raise UsageError(f'The recording{place} must be a table, such as {{ file = "log.csv", ... }}.')
+    source: RecordingFile = _validated(RecordingFile, table["recording"], f" in the recording{place}")
+    try:
+        steps = source.read(folder)
+    except ValueError as error:
+        raise UsageError(f"The recording{place} cannot be used. {error}") from None
+    return {"budget": max(steps.n_given, 1), **table, "env": RECORDING, "recording": steps}
 
 
 def _check_rungs(tasks: list[Task]) -> None:

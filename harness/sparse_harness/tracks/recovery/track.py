@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sparse_envs.arrays import Array
+from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.metrics import METRICS
+from sparse_harness.tracks.recovery.recorded_trial import recorded_trial
 from sparse_harness.tracks.recovery.trial import recovery_trial, task_world
 from sparse_harness.tracks.track import Fields, Track, Trait
+from sparse_harness.tracks.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,11 +27,21 @@ _EXPORTED = (
 )
 
 
+def _open_trial(task: Task, seeds: Seeds) -> Trial:
+    return recorded_trial(task, seeds) if task.recording else recovery_trial(task, seeds)
+
+
+def _check_task(task: Task, seeds: Seeds) -> object:
+    return recorded_trial(task, seeds) if task.recording else task_world(task, seeds)
+
+
 def _contradiction(fields: Fields, task: Task | None) -> str | None:
     if (fields["solved"] and not fields["sparse"]) or (fields["sparse"] and not fields["valid"]):
         return "a solved run must be sparse, and a sparse one valid"
     if task is None:
         return None
+    if task.recording and fields["valid"]:
+        return "it is valid, which no run on a recording is"
     losses = fields["rec_loss"], fields["fit_loss"]
     if fields["valid"] and any(loss is None or loss > task.tolerance for loss in losses):
         return "it is valid, without both losses in the tolerance"
@@ -38,8 +51,12 @@ def _contradiction(fields: Fields, task: Task | None) -> str | None:
 
 
 def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure":
-    from sparse_harness.tracks.recovery.pictures import draw_recovery_run  # Only `show` needs matplotlib.
+    # Only `show` needs matplotlib.
+    from sparse_harness.tracks.recovery.pictures import draw_recovery_run
+    from sparse_harness.tracks.recovery.recorded_picture import draw_recorded_run
 
+    if "traces" in arrays:
+        return draw_recorded_run(heading, arrays)
     return draw_recovery_run(heading, fields, arrays)
 
 
@@ -51,8 +68,8 @@ RECOVERY = Track(
     exported=[METRICS[name] for name in _EXPORTED],
     occasional=[METRICS["eval_return"], METRICS["random_return"]],
     fingerprint=METRICS["rec_loss"],
-    open_trial=recovery_trial,
-    check_task=task_world,
+    open_trial=_open_trial,
+    check_task=_check_task,
     contradiction=_contradiction,
     draw=_draw,
     traits=[
