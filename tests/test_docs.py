@@ -9,6 +9,7 @@ import pytest
 
 from sparse_harness import Record
 from sparse_harness.suites import shipped_tasks
+from sparse_harness.tracks.registry import TRACKS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,6 +36,12 @@ def test_every_page_task_and_record_field_is_listed():
     listed = {
         "README.md": [f"docs/{page.name}" for page in PAGES[1:]],
         "docs/environments.md": [f"`{name}`" for name in shipped_tasks()],
+        "docs/submitting.md": [
+            f"`{metric.name}`"
+            for track in TRACKS.values()
+            for metric in track.metrics.values()
+            if metric.close
+        ],
         "docs/records.md": [f"`{name}`" for name in Record.model_fields],
     }
     for page, names in listed.items():

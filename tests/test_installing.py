@@ -1,4 +1,4 @@
-"""The package as a user installs it: from a wheel or a git URL, with no extra, away from the checkout."""
+"""The package as a user installs it: from a wheel, an sdist or a git URL, with no extra."""
 
 import os
 import re
@@ -27,7 +27,7 @@ def required(name, found):
     return found
 
 
-@pytest.fixture(params=["wheel", "git"])
+@pytest.fixture(params=["wheel", "sdist", "git"])
 def installed(request, tmp_path_factory):
     """A new environment's command line. Its dependencies are links to ours, so nothing is downloaded."""
     place = tmp_path_factory.mktemp("installed")
@@ -44,6 +44,11 @@ def installed(request, tmp_path_factory):
         if not (ROOT / ".git").exists():
             pytest.skip("not a git checkout")
         source = f"git+{ROOT.as_uri()}"
+    elif request.param == "sdist":
+        subprocess.run(
+            [sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", place], cwd=ROOT, check=True
+        )
+        (source,) = place.glob("*.tar.gz")
     else:
         subprocess.run([*pip, "wheel", *offline, "--wheel-dir", place, source], check=True)
         (source,) = place.glob("*.whl")
@@ -62,6 +67,8 @@ def test_the_readmes_learner_solves_its_task_and_missing_extras_are_named(instal
     assert done.returncode == 0 and [record.solved for record in records] == [True] * 20
     assert "torch" not in records[0].dependencies
     assert installed("show", "r.jsonl", "--task", "increment-5", "--out", "run.png").returncode == 0
+    beside = installed("report", "r.jsonl", "--published", "--metric", "mcc", "--against", "mine")
+    assert beside.returncode == 0 and "basis-search" in beside.stdout
     assert installed("run", "fourier", "--task", "mountain-car", "--worlds", "1").returncode == 0
     for extra, arguments in [
         ("torch", ["curious"]),

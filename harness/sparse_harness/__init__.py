@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sparse_harness.contract.transitions import Transitions
     from sparse_harness.errors import BudgetExhausted, InvalidModel, Unsupported, UsageError
     from sparse_harness.records import Record, load_records
+    from sparse_harness.reporting.reports import Report, report
     from sparse_harness.running.evaluate import evaluate
     from sparse_harness.tracks.recovery.features import FeatureScore, score_features
     from sparse_harness.tracks.recovery.fit import fit_dynamics
@@ -24,6 +25,7 @@ __all__ = [
     "Model",
     "Problem",
     "Record",
+    "Report",
     "Score",
     "Transitions",
     "Unsupported",
@@ -32,6 +34,7 @@ __all__ = [
     "evaluate",
     "fit_dynamics",
     "load_records",
+    "report",
     "score",
     "score_features",
 ]
@@ -42,6 +45,7 @@ _HOMES = {
     "contract.model": ("Dynamics", "Model"),
     "contract.problem": ("Problem",),
     "records": ("Record", "load_records"),
+    "reporting.reports": ("Report", "report"),
     "tracks.recovery.graph": ("draw_graph",),
     "running.evaluate": ("evaluate",),
     "tracks.recovery.fit": ("fit_dynamics",),

@@ -1,6 +1,6 @@
 """Intervals and ties hold their level. `pytest -s` on this file prints the figures of docs/reports.md."""
 
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,9 @@ from scipy import stats
 from sparse_harness import load_records
 from sparse_harness.reporting.cells import interval
 from sparse_harness.reporting.intervals import Estimate, difference_interval, score_interval, wilson
+from sparse_harness.reporting.published import entry_records
 from sparse_harness.reporting.standings import make_boards
+from sparse_harness.suites import load_suite
 from sparse_harness.tracks.registry import TRACKS
 
 SOLVED = TRACKS["recovery"].metrics["solved"]
@@ -98,6 +100,39 @@ def test_an_error_is_covered_with_few_worlds(n_worlds):
         apart.append(1 - coverage(difference_interval(list(np.subtract(one, other)), MAPVE), 0))
     print(n_worlds, f"worlds: least coverage {min(covered):.1%}, most often apart {max(apart):.1%}")
     assert min(covered) >= MIN_COVERAGE and max(apart) <= MAX_APART
+
+
+@pytest.mark.parametrize(
+    ("n_tasks", "n_worlds", "n_draws"), [(4, 3, 500), pytest.param(11, 20, 500, marks=pytest.mark.slow)]
+)
+def test_a_difference_of_recoveries_holds_its_level(n_tasks, n_worlds, n_draws):
+    """New worlds are drawn from the 20 of each entry of `core`, whose first tasks are those of `quick`."""
+    rng = np.random.default_rng(5)
+    tasks = load_suite("core").tasks[:n_tasks]
+    entries = [
+        np.array([[record.recovery for record in records if record.task == task.name] for task in tasks])
+        for records in entry_records("core")
+    ]
+
+    def drawn(scores, n_draws):
+        return np.array([rng.choice(task, (n_draws, n_worlds)) for task in scores])
+
+    gaps = [one - other for one, other in combinations(entries, 2)]
+    covered = [coverage(difference_interval(list(drawn(gap, n_draws)), RECOVERY), gap.mean()) for gap in gaps]
+    equal = (drawn(scores, 10_000) - drawn(scores, 10_000) for scores in entries)
+    apart = [1 - coverage(difference_interval(list(gap), RECOVERY), 0) for gap in equal]
+    print(
+        n_tasks,
+        f"tasks: mean coverage {np.mean(covered):.1%}, least {min(covered):.1%}, apart {max(apart):.1%}",
+    )
+    assert np.mean(covered) >= MIN_COVERAGE and max(apart) <= MAX_APART
+
+
+def test_a_difference_of_recoveries_is_a_paired_t_test_where_the_worlds_vary():
+    gaps = np.array([0.33, 0.41, 0.35])
+    expected = stats.ttest_1samp(gaps, 0).confidence_interval()
+    assert difference_interval([gaps], RECOVERY)[1:] == pytest.approx(tuple(expected))
+    assert difference_interval([gaps[:1]] * 20, RECOVERY) == difference_interval([gaps[:1]] * 20, SOLVED)
 
 
 def test_a_board_gives_the_simulated_intervals(made_up):

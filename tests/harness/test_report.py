@@ -8,8 +8,8 @@ import pytest
 
 from sparse_harness import UsageError
 from sparse_harness.reporting.export import flat_rows
+from sparse_harness.reporting.reports import print_report
 from sparse_harness.reporting.standings import make_boards
-from sparse_harness.reporting.tables import print_report
 
 
 def rows(records, against=None):

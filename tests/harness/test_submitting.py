@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -6,6 +8,7 @@ import pytest
 import tomli_w
 
 from sparse_harness import UsageError, load_records
+from sparse_harness.leaderboard.commands import run_arguments
 from sparse_harness.leaderboard.entries import Verification, load_entry
 
 
@@ -57,6 +60,22 @@ def test_a_reference_is_ours_and_has_no_rank(name, kind, made_up, saved, invoke,
     assert f"| {kind} | {name} | 100% |" in Path("leaderboards/README.md").read_text(encoding="utf-8")
 
 
+def test_larger_limits_make_an_unranked_row_that_shows_them(made_up, enter, invoke):
+    enter(made_up("quick", False))
+    entry = enter(made_up("long", True)[:6] + made_up("long", True, time_limit_s=36000.0, ranked=False)[6:])
+    rows = Path("leaderboards/README.md").read_text(encoding="utf-8")
+    assert "| quick | quick | 0% solved |" in rows
+    assert re.search(r"\| 1 \| quick \| 0% .*\| standard \|", rows)
+    assert re.search(r"\| unranked \| long \| 100% .*\| 36,000 s and 4,096 MB \|", rows)
+    assert run_arguments(load_entry(entry))[-2:] == ["--time-limit", "36000.0"]
+    invoke("leaderboard", "--out", "site")
+    assert all(
+        "36,000 s" in Path("site", page).read_text("utf-8") for page in ("quick.html", "quick/long.html")
+    )
+    exported = json.loads(Path("site/quick.json").read_text())["rows"]
+    assert [row["time_limit_s"] for row in exported if row["task"] == "(all)"] == [120, 36000]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
@@ -71,7 +90,8 @@ def test_a_reference_is_ours_and_has_no_rank(name, kind, made_up, saved, invoke,
         (lambda make: make() + make(learner="other"), "2 learners"),
         (lambda make: make()[:6] + make(source_hash="new")[6:], "differ in source_hash"),
         (lambda make: make(key="dev"), "not the public one"),
-        (lambda make: make(time_limit_s=999.0), "time_limit_s = 999"),
+        (lambda make: make(time_limit_s=999.0), "marked ranked, with time_limit_s = 999"),
+        (lambda make: make(time_limit_s=9.0, ranked=False), "time_limit_s = 9.0, below the task's"),
         (lambda make: make(memory_limit_mb=1), "memory_limit_mb = 1"),
         (lambda make: make(budget=10**6), "budget = 1000000"),
         (lambda make: make(task_hash="other"), "another definition"),

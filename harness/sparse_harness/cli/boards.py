@@ -51,6 +51,8 @@ def submit(
         replace=replace,
     )
     _say(f"Wrote {entry.folder}, which is {entry.state}.")
+    if entry.has_larger_limits:
+        _say("Its runs had larger limits than the suite's, so its row shows them and has no rank.")
     _refresh_readme(source)
     if not entry.card.install.startswith("git+file:"):
         _say(f"To publish it, commit {entry.folder} in your fork of sparse-envs, and open a pull request.")

@@ -1,4 +1,4 @@
-"""The arguments that `check` and `run` share."""
+"""The arguments that several commands share."""
 
 import json
 from typing import Annotated, Any
@@ -16,6 +16,11 @@ TasksOption = Annotated[list[str] | None, typer.Option(help="A task of any suite
 SettingsOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="K=V", help="A keyword argument of the learner: JSON, or else text."),
+]
+FormatOption = Annotated[str, typer.Option(metavar="table|md|csv|latex", help="How to write the tables.")]
+MetricOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The score to compare, such as mcc; by default the suite's."),
 ]
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 

@@ -5,23 +5,30 @@ from typing import Annotated
 
 import typer
 
+from sparse_harness.cli.options import FormatOption, MetricOption
+
 
 def report(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Results files, or shards of them.")],
-    format: Annotated[str, typer.Option(metavar="table|md|csv|latex", help="How to write it.")] = "table",
+    format: FormatOption = "table",
+    metric: MetricOption = None,
     against: Annotated[
         str | None, typer.Option(metavar="NAME", help="Add each learner's paired difference from this one.")
     ] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Only this task. May be repeated.")] = None,
+    worlds: Annotated[int | None, typer.Option(metavar="N", help="Only the first N worlds.")] = None,
+    published: Annotated[
+        bool, typer.Option("--published", help="Add the leaderboards' entries, on the same worlds.")
+    ] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders: .png, .pdf, .svg or .jpg.")
     ] = None,
 ) -> None:
     """Print the scores in results files, with 95% intervals."""
-    from sparse_harness.records import load_records
-    from sparse_harness.reporting.tables import print_report
+    from sparse_harness.reporting.reports import print_report
 
-    records = [record for file in files for record in load_records(file)]
-    print_report(records, format=format, against=against, plot=plot)
+    options = {"metric": metric, "against": against, "tasks": task, "worlds": worlds, "published": published}
+    print_report(files, format=format, plot=plot, **options)
 
 
 def show(

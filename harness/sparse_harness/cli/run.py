@@ -19,7 +19,7 @@ from sparse_harness.cli.options import (
 from sparse_harness.cli.progress import RunProgress, print_failures
 from sparse_harness.paths import user_path
 from sparse_harness.records import load_records, slug
-from sparse_harness.reporting.tables import print_report
+from sparse_harness.reporting.reports import print_report
 from sparse_harness.running.evaluate import run_plan
 from sparse_harness.running.planning.plan import Plan, make_plan
 from sparse_harness.seeds import PUBLIC_KEY, digest

@@ -19,7 +19,7 @@ _ENTRY_POINT = re.compile(r"\w[\w.]*:[\w.]+|\w[\w .+-]*\.py:[\w.]+")
 
 
 def admit(records: list[Record], suite: Suite) -> LearnerResult:
-    """Return the result of one learner's complete, public and unaltered runs of a suite, or say why not."""
+    """Return the result of one learner's complete runs of a suite's public worlds, or say why not."""
     if not records:
         raise UsageError("There are no records. `sparse-envs run` makes them.")
     if len(names := sorted({record.learner for record in records})) > 1:
@@ -42,8 +42,6 @@ def admit(records: list[Record], suite: Suite) -> LearnerResult:
     (result,) = gather(records)
     _check_revision(result)
     _check_complete(result, suite)
-    if result.kind == "unranked":
-        raise UsageError("Some runs are marked unranked. Run the suite again with its own limits.")
     return result
 
 
@@ -73,11 +71,15 @@ def _check_run(record: Record, task: Task) -> None:
         )
     if (record.task_hash, record.track, record.rank_by) != (task.hash, task.track, task.rank_by):
         raise UsageError(f"{where} ran on another definition of the task. Run the shipped suite.")
-    for limit in ("budget", "time_limit_s", "memory_limit_mb"):
-        if record[limit] != getattr(task, limit):
+    if record.budget != task.budget:
+        raise UsageError(
+            f"{where} ran with budget = {record.budget}, not the task's {task.budget}. Run the shipped suite."
+        )
+    for limit in ("time_limit_s", "memory_limit_mb"):
+        if record[limit] < getattr(task, limit):
             raise UsageError(
-                f"{where} ran with {limit} = {record[limit]}, not the task's {getattr(task, limit)}. Run the "
-                "suite with its limits unchanged."
+                f"{where} ran with {limit} = {record[limit]}, below the task's {getattr(task, limit)}. Run "
+                "the suite with its own limits, or with larger ones for an unranked row."
             )
     if fault := _contradiction(record, task):
         raise UsageError(
@@ -88,6 +90,11 @@ def _check_run(record: Record, task: Task) -> None:
 def _contradiction(record: Record, task: Task) -> str | None:
     if record.steps > record.budget:
         return "it has more steps than its budget"
+    if record.ranked != ((record.time_limit_s, record.memory_limit_mb) == task.limits):
+        return (
+            f"it is marked {'ranked' if record.ranked else 'unranked'}, with time_limit_s = "
+            f"{record.time_limit_s} and memory_limit_mb = {record.memory_limit_mb}"
+        )
     return TRACKS[task.track].contradiction(dict(record), task)
 
 

@@ -24,7 +24,10 @@ class SuiteBoard:
     def labels(self, row: Standing) -> dict[str, str]:
         """Return the columns that a leaderboard adds to a report."""
         traits = {trait.name: row.result.answer(trait) or cells.NOTHING for trait in self.board.track.traits}
-        return traits | {"state": self.entries[row.result.name].state}
+        entry = self.entries[row.result.name]
+        if any(each.has_larger_limits for each in self.entries.values()):
+            traits["limits"] = cells.limits_text(row.result) if entry.has_larger_limits else "standard"
+        return traits | {"state": entry.state}
 
     def ranking(self) -> Table:
         """Return a report's ranking, with the columns of `labels`."""

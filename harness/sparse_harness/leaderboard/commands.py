@@ -14,6 +14,10 @@ def run_arguments(entry: Entry, learner: str | None = None) -> list[str]:
     arguments = ["run", learner or record.entry_point, "--suite", entry.suite.name, "--name", record.learner]
     for key, value in record.settings.items():
         arguments += ["--set", f"{key}={json.dumps(value)}"]
+    for option, limit in (("--time-limit", "time_limit_s"), ("--memory-limit", "memory_limit_mb")):
+        own = {task.name: getattr(task, limit) for task in entry.suite.tasks}
+        if any(each[limit] != own[each.task] for each in entry.result.records):
+            arguments += [option, str(max(each[limit] for each in entry.result.records))]
     n_repeats = 1 + max(record.repeat for record in entry.result.records)
     return arguments + (["--repeats", str(n_repeats)] if n_repeats > 1 else [])
 

@@ -73,6 +73,11 @@ class Entry:
         return "verified" if self.verification else "self-reported"
 
     @property
+    def has_larger_limits(self) -> bool:
+        """Whether any run had more time or memory than its task allows, so that the entry has no rank."""
+        return not all(record.ranked for record in self.result.records)
+
+    @property
     def score_revision(self) -> int:
         """The revision of the scores that all its records have."""
         return self.result.revisions[0]

@@ -21,12 +21,13 @@ def flat_rows(board: Board, against: str | None = None) -> Iterator[dict[str, An
     fields = [metric.name for metric in board.track.exported]
     occasional = [metric.name for metric in board.track.occasional]
     if any(task.mean(name) is not None for task in tasks for name in occasional):
-        fields += occasional
+        fields += [name for name in occasional if name != board.track.ranked_by.name]
+    has_published = any(row.result.published for row in board.rows)
     for row in board.rows:
         difference = differences.get(row.result.name)
-        yield _rounded(_overall_row(board, row, difference))
-        for cells in _task_rows(board, row, difference, fields):
-            yield _rounded(cells)
+        origin = {"published": row.result.published} if has_published else {}
+        for cells in (_overall_row(board, row, difference), *_task_rows(board, row, difference, fields)):
+            yield rounded(cells | origin)
 
 
 def _overall_row(board: Board, row: Standing, difference: Difference | None) -> dict[str, Any]:
@@ -40,6 +41,8 @@ def _overall_row(board: Board, row: Standing, difference: Difference | None) -> 
     cells |= _spread("difference", difference.overall if difference else None)
     if rate := board.track.rate:
         cells |= {f"highest_rung_{each.name}": each.highest_rung(result, rate) for each in board.ladders}
+    if not all(record.ranked for each in board.rows for record in each.result.records):
+        cells |= dict(zip(("time_limit_s", "memory_limit_mb"), result.limits, strict=True))
     return cells | _provenance(row, None)
 
 
@@ -106,5 +109,6 @@ def _counts(tasks: list[TaskResult]) -> dict[str, int]:
     }
 
 
-def _rounded(row: dict[str, Any]) -> dict[str, Any]:
+def rounded(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a row with its floats to six digits."""
     return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in row.items()}

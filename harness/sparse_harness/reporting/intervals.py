@@ -29,6 +29,9 @@ class Estimate(NamedTuple):
     high: float
 
 
+ABSENT = Estimate(np.nan, np.nan, np.nan)
+
+
 def wilson(rates: Array) -> Estimate:
     """Return Wilson's interval for the mean of one task's `(n_worlds,)` rates.
 
@@ -60,7 +63,7 @@ def score_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: int = 0
             estimate = Estimate(mean, np.maximum(mean - reach, 0), mean * np.exp(reach / mean))
         else:
             estimate = Estimate(mean, mean - reach, mean + reach)
-    return _with_known(estimate, len(tasks), n_not_run, metric.failed)
+    return _with_known(estimate, len(tasks), n_not_run, metric.failed or 0.0)
 
 
 def difference_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: int = 0) -> Estimate:
@@ -71,13 +74,16 @@ def difference_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: in
         metric: what the scores measure.
         n_not_run: further tasks that neither ran, on which they are equal for certain.
     """
-    if metric.is_share:
+    if metric.is_rate:
         estimate = _bounded(tasks, -1.0, 1.0, _ADDED_TO_DIFFERENCES)
     else:
         mean, reach = _student(tasks)
         if sum(task.shape[-1] for task in tasks) < _ENOUGH_TO_AGREE:
             reach = np.where(reach > 0, reach, np.nan)
         estimate = Estimate(mean, mean - reach, mean + reach)
+        if metric.is_share:  # Its bounds give an interval where the worlds show no spread.
+            bounded = _bounded(tasks, -1.0, 1.0, _ADDED_TO_DIFFERENCES)
+            estimate = Estimate(*np.where(np.isnan(reach), bounded, np.clip(estimate, -1.0, 1.0)))
     return _with_known(estimate, len(tasks), n_not_run, 0.0)
 
 

@@ -1,11 +1,10 @@
 """Decides what the tables of a board say, in any format."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from sparse_harness.reporting.cells import (
-    NOTHING,
+    difference_cells,
     interval,
     mean_text,
     rank_text,
@@ -13,10 +12,11 @@ from sparse_harness.reporting.cells import (
     seconds,
     task_cell,
     task_score,
+    verdict,
 )
 from sparse_harness.reporting.ladders import Ladder
-from sparse_harness.reporting.notes import board_notes, trait_notes
-from sparse_harness.reporting.standings import Board, Difference, Standing
+from sparse_harness.reporting.notes import board_notes, difference_notes, trait_notes
+from sparse_harness.reporting.standings import Board, Standing
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,10 @@ def board_tables(board: Board, against: str | None = None) -> list[Table]:
         first = ranking_table(board)
         by_task = task_tables(board)
     first = replace(first, notes=first.notes + trait_notes(board))
-    tables = [first, rung_table(board), *by_task, occasional_table(board.rows)]
-    if against is not None and (differences := board.differences(against)):
-        tables.append(_difference_table(board, against, differences))
+    own = [row for row in board.rows if not row.result.published]
+    tables = [first, rung_table(board), *by_task, occasional_table(own)]
+    if any(row.result.name == against for row in board.rows) and len(board.rows) > 1:
+        tables.append(_difference_table(board, str(against)))
     return [table for table in tables if table is not None]
 
 
@@ -74,7 +75,7 @@ def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
         others = [
             mean_text(row.means[other.name], other) if other.name in row.means else "" for other in beside
         ]
-        rows.append(["mean", metric.text(row.score.mean), interval(row.score, metric), *others, ""])
+        rows.append(["mean", mean_text(row.score.mean, metric), interval(row.score, metric), *others, ""])
     why = "commonest reason" if "reason" in result.track.metrics else "commonest failure"
     header = ["task", metric.label, "95% CI", *(other.label for other in beside), why]
     if not any(cells[-1] for cells in rows):
@@ -89,7 +90,7 @@ def ranking_table(board: Board) -> Table:
     columns = {
         "rank": [rank_text(row) for row in board.rows],
         "learner": [row.result.name for row in board.rows],
-        metric.label: [metric.text(row.score.mean) for row in board.rows],
+        metric.label: [mean_text(row.score.mean, metric) for row in board.rows],
         "95% CI": [interval(row.score, metric) for row in board.rows],
     }
     for other in others:
@@ -144,12 +145,13 @@ def task_table(board: Board, tasks: list[str], ladder: Ladder | None = None) -> 
     declined = any(row.result.task(task).declined for row in board.rows for task in tasks)
     metric = board.track.ranked_by
     what = f"Runs {metric.label}" if metric.is_rate else metric.title
+    counts = ", which scores as failing it does"
     return Table(
         f"{what} on the ladder {ladder.name}, from the lowest rung" if ladder else f"{what}, by task",
         ["learner", *tasks],
         rows,
         "l" + "r" * len(tasks),
-        ["n/a: the learner declines the task, which scores as failing it does."] if declined else [],
+        [f"n/a: the learner declines the task{'' if metric.failed is None else counts}."] if declined else [],
         splittable=True,
     )
 
@@ -172,18 +174,19 @@ def occasional_table(standings: Sequence[Standing]) -> Table | None:
     )
 
 
-def _difference_table(board: Board, against: str, differences: dict[str, Difference]) -> Table:
+def _difference_table(board: Board, against: str) -> Table:
     metric = board.track.ranked_by
-    scale = 100 if metric.is_rate else 1
-    form = "+.1f" if metric.is_rate else f"+{metric.format}"
-    rows = []
-    for name, difference in differences.items():
-        mean, low, high = (format(scale * value, form) for value in difference.overall)
-        above = difference.overall.low > 0
-        below = difference.overall.high < 0
-        verdict = "tied" if not (above or below) else "better" if above == (metric.sign > 0) else "worse"
-        reach = NOTHING if math.isnan(difference.overall.low) else f"{low} to {high}"
-        rows.append([name, mean, reach, str(difference.n_worlds), verdict])
+    differences = board.differences(against)
+    rows = [
+        [
+            name,
+            *difference_cells(difference.overall, metric),
+            str(difference.n_worlds),
+            verdict(difference.overall, metric),
+        ]
+        for name, difference in differences.items()
+    ]
     what = f"Points of {metric.label} rate" if metric.is_rate else metric.title
     header = ["learner", "difference", "95% CI", "worlds", "verdict"]
-    return Table(f"{what} against {against}, paired on shared worlds", header, rows, "lrrrl")
+    notes = difference_notes(board, against, list(differences))
+    return Table(f"{what} against {against}, paired on shared worlds", header, rows, "lrrrl", notes)

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from sparse_harness.errors import UsageError
+from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record, changed_source
 from sparse_harness.references import ORACLE, REFERENCES
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
@@ -23,19 +23,27 @@ _IDENTITY = ("entry_point", "settings", "source_hash", "key")
 
 @dataclass(frozen=True, eq=False)
 class LearnerResult:
-    """One learner's runs on one track, without duplicates."""
+    """One learner's runs on one track, without duplicates.
+
+    Attributes:
+        published: it is a shipped entry, which did not choose the tasks that it is shown on.
+    """
 
     name: str
     track: Track
     records: list[Record]
     tasks: dict[str, TaskResult]
     n_duplicates: int
+    published: bool = False
 
     def task(self, name: str) -> TaskResult:
-        """Return its runs of a task. One that it was not run on has a single run, which is missing."""
+        """Return its runs of a task. One that it was not run on has a single run, which is missing.
+
+        A published entry could not have run it, so there the scores are unknown.
+        """
         if name in self.tasks:
             return self.tasks[name]
-        return TaskResult(name, self.track, [], np.ones(1), self.revisions[0])
+        return TaskResult(name, self.track, [], np.ones(1), None if self.published else self.revisions[0])
 
     def answer(self, trait: Trait, task: str | None = None) -> str | None:
         """Say whether its scored runs, or those of one task, have a trait: `yes`, `no`, `some` or None."""
@@ -72,6 +80,11 @@ class LearnerResult:
         return fmean(times) if times else None
 
     @property
+    def limits(self) -> tuple[float, int]:
+        """The most seconds and the most megabytes that any of its runs was allowed."""
+        return max(r.time_limit_s for r in self.records), max(r.memory_limit_mb for r in self.records)
+
+    @property
     def kind(self) -> str:
         """`ranked`, or why not: `oracle`, `reference`, `control` or `unranked`."""
         entry_point = self.records[0].entry_point
@@ -82,13 +95,14 @@ class LearnerResult:
         return "ranked" if all(record.ranked for record in self.records) else "unranked"
 
 
-def gather(records: Iterable[Record]) -> list[LearnerResult]:
+def gather(records: Iterable[Record], metric: str | None = None) -> list[LearnerResult]:
     """Group the records of any number of files or shards. Of two records of one run, the later counts.
 
-    A track ranks by the score that its records' suites ask for, or by its own if they disagree.
+    A track is led by `metric` if it has it. Otherwise it ranks by the score that its records' suites ask for,
+    or by its own if they disagree.
 
     Raises:
-        UsageError: if one name stands for two learners, or for two definitions of a task.
+        UsageError: if one name stands for two learners or two tasks, or no track has `metric`.
     """
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     definitions: dict[tuple[str, str], Record] = {}
@@ -106,10 +120,30 @@ def gather(records: Iterable[Record]) -> list[LearnerResult]:
     tracks = {
         name: track_of(name, asked.pop() if len(asked) == 1 else None) for name, asked in rankings.items()
     }
-    return [_learner_result(group, tracks[name], suites) for (name, _), group in groups.items()]
+    if metric is not None and tracks:
+        tracks = led_by(metric, tracks)
+    return [learner_result(group, tracks[name], suites) for (name, _), group in groups.items()]
 
 
-def _learner_result(given: list[Record], track: Track, suites: LongSuites) -> LearnerResult:
+def led_by(metric: str, tracks: dict[str, Track]) -> dict[str, Track]:
+    """Put the metric of this name first in those of the `tracks` that have it.
+
+    Raises:
+        UsageError: if none has it, or it cannot be averaged.
+    """
+    known = {name: each for track in tracks.values() for name, each in track.metrics.items()}
+    if metric not in known:
+        raise unknown("metric of these runs called", metric, [name for name in known if known[name].has_mean])
+    if not known[metric].has_mean:
+        raise UsageError(f"{metric} is not a number, so it has no mean. Read it from the records.")
+    return {
+        name: track.led_by(track.metrics[metric]) if metric in track.metrics else track
+        for name, track in tracks.items()
+    }
+
+
+def learner_result(given: list[Record], track: Track, suites: LongSuites) -> LearnerResult:
+    """Sort the records of one learner by task, or raise `UsageError` if they are of two after all."""
     first = given[0]
     for field in _IDENTITY:
         expected = first[field]

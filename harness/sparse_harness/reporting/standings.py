@@ -1,5 +1,6 @@
 """Sets the learners of one track against each other."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,9 +9,12 @@ from statistics import fmean
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record
-from sparse_harness.reporting.intervals import Estimate, difference_interval, score_interval
+from sparse_harness.reporting.intervals import ABSENT, Estimate, difference_interval, score_interval
 from sparse_harness.reporting.ladders import Ladder, find_ladders
+from sparse_harness.reporting.narrowing import narrowed
+from sparse_harness.reporting.published import published_results
 from sparse_harness.reporting.results import LearnerResult, gather
+from sparse_harness.reporting.task_result import present
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track
@@ -21,7 +25,7 @@ class Standing:
     """A learner's row. Its means are over all tasks of the board, and one that it did not run is failed.
 
     Attributes:
-        score: of the metric that the track ranks by.
+        score: of the metric that the track ranks by. It is NaN if the learner lacks it on a whole task.
         means: of the track's other headline metrics, by name; None where its records are older than one.
         rank: the best and the worst place that paired intervals allow, or None for an unranked row.
     """
@@ -34,7 +38,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Difference:
-    """One learner's score minus another's, on the worlds that both were to run."""
+    """One learner's score minus another's, on the worlds that both were to run and have a score on."""
 
     overall: Estimate
     tasks: dict[str, Estimate]
@@ -72,7 +76,8 @@ class Board:
                     f"{name!r} and {against!r} ran with different keys, so on different worlds, and "
                     "cannot be paired. Run both with one --key."
                 )
-            if gaps := {task: _gaps(result, base, task) for task in base.tasks if task in result.tasks}:
+            shared = [task for task in base.tasks if task in result.tasks]
+            if gaps := {task: gap for task in shared if len(gap := _gaps(result, base, task))}:
                 differences[name] = Difference(
                     difference_interval(list(gaps.values()), metric),
                     {task: difference_interval([values], metric) for task, values in gaps.items()},
@@ -81,15 +86,26 @@ class Board:
         return differences
 
 
-def make_boards(records: Iterable[Record], against: str | None = None) -> list[Board]:
-    """Return a board for each track among the records.
+def make_boards(
+    records: Iterable[Record],
+    against: str | None = None,
+    *,
+    metric: str | None = None,
+    tasks: Sequence[str] | None = None,
+    worlds: int | None = None,
+    published: bool = False,
+) -> list[Board]:
+    """Return a board for each track among the records. The options are those of `report`.
 
     Raises:
-        UsageError: if there are no records, or none of the learner `against`, or `gather` refuses them.
+        UsageError: if there are no records, an option does not fit them, or `gather` refuses them.
     """
-    results = gather(records)
+    results = gather(records, metric)
     if not results:
         raise UsageError("There are no records to report. `sparse-envs run` makes them.")
+    results = narrowed(results, tasks, worlds)
+    if published:
+        results += published_results(results)
     if against is not None and against not in (names := {result.name for result in results}):
         raise unknown("learner in these records named", against, names)
     tracks = ([result for result in results if result.track.name == name] for name in TRACKS)
@@ -109,27 +125,42 @@ def make_board(results: list[LearnerResult], suite_tasks: Sequence[Task] = ()) -
             for task in result.tasks.values()
             for record in task.records
         ]
-    ranks = _ranks([result for result in results if result.kind == "ranked"], tasks)
-    rows = [_standing(result, tasks, ranks.get(result)) for result in results]
-    return Board(results[0].track, tasks, sorted(rows, key=_place), *find_ladders(places))
+    scored = scored_tasks(results, tasks)
+    ranks = _ranks([result for result in results if _can_rank(result, scored)], scored)
+    rows = [standing(result, scored, ranks.get(result)) for result in results]
+    return Board(results[0].track, tasks, sorted(rows, key=row_order), *find_ladders(places))
 
 
-def _standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | None) -> Standing:
+def scored_tasks(results: list[LearnerResult], tasks: list[str]) -> list[str]:
+    """Return the tasks that count in means: those on which anyone has the leading score, or else all."""
+    return [task for task in tasks if any(result.task(task).n_scored for result in results)] or tasks
+
+
+def standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | None = None) -> Standing:
+    """Return a learner's row, with its means over `tasks`."""
     ranked_by, *others = result.track.headline
-    scores = [task.scores for task in result.tasks.values()]
+    score = ABSENT
+    if all(result.task(task).n_scored for task in tasks):
+        scores = [present(result.tasks[task].scores) for task in tasks if task in result.tasks]
+        score = score_interval(scores, ranked_by, n_not_run=len(tasks) - len(scores))
     means = {}
     for metric in others:
         values = [mean for task in tasks if (mean := result.task(task).mean(metric.name)) is not None]
         means[metric.name] = fmean(values) if len(values) == len(tasks) else None
-    return Standing(
-        result, score_interval(scores, ranked_by, n_not_run=len(tasks) - len(scores)), means, rank
-    )
+    return Standing(result, score, means, rank)
 
 
-def _place(row: Standing) -> tuple[bool, list[float], str]:
+def row_order(row: Standing) -> tuple[bool, list[float], str]:
+    """Sort ranked rows first, and then by each headline score from the best, with absent ones last."""
     means = zip(row.result.track.headline, [row.score.mean, *row.means.values()], strict=True)
-    order = [-metric.sign * (metric.failed if mean is None else mean) for metric, mean in means]
+    order = [math.inf if mean is None or math.isnan(mean) else -metric.sign * mean for metric, mean in means]
     return not row.rank, order, row.result.name
+
+
+def _can_rank(result: LearnerResult, tasks: list[str]) -> bool:
+    """A learner could otherwise gain a place by failing on the worlds where it would score badly."""
+    is_whole = all(task.n_scored == task.n_runs for task in map(result.task, tasks))
+    return is_whole and result.kind == "ranked" and result.track.ranked_by.better is not None
 
 
 def _ranks(results: list[LearnerResult], tasks: list[str]) -> dict[LearnerResult, tuple[int, int]]:
@@ -150,4 +181,4 @@ def _ranks(results: list[LearnerResult], tasks: list[str]) -> dict[LearnerResult
 def _gaps(one: LearnerResult, other: LearnerResult, task: str) -> Array:
     """Return `one` minus `other` on each shared world. A learner that did not run the task fails them all."""
     n_shared = min(len(result.tasks[task].scores) for result in (one, other) if task in result.tasks)
-    return one.task(task).scores[:n_shared] - other.task(task).scores[:n_shared]
+    return present(one.task(task).scores[:n_shared] - other.task(task).scores[:n_shared])

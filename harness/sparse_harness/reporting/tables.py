@@ -1,8 +1,6 @@
-"""Prints the report of some records."""
+"""Lays tables out for a terminal."""
 
-import sys
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 from rich import box
 from rich.cells import cell_len
@@ -10,56 +8,16 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from sparse_harness.errors import unknown
-from sparse_harness.records import Record
 from sparse_harness.reporting.cells import DASH
-from sparse_harness.reporting.export import csv_text, flat_rows
-from sparse_harness.reporting.formats import latex, markdown
-from sparse_harness.reporting.layout import Table, board_tables
-from sparse_harness.reporting.standings import make_boards
+from sparse_harness.reporting.layout import Table
 from sparse_harness.text import printable
 
-FORMATS = ("table", "md", "csv", "latex")
 _GAP = 2
 _MAX_NAME_WIDTH = 30
 
 
-def print_report(
-    records: Iterable[Record], *, format: str = "table", against: str | None = None, plot: Path | None = None
-) -> None:
-    """Print scores with intervals.
-
-    Args:
-        records: of any learners and tracks.
-        format: one of `FORMATS`.
-        against: a learner, from which each other's paired difference is added.
-        plot: where to save a picture of the ladders.
-
-    Raises:
-        UsageError: for a bad argument, or records that cannot be reported together.
-    """
-    if format not in FORMATS:
-        raise unknown("format", format, FORMATS)
-    boards = make_boards(records, against)
-    if plot is not None:
-        # Only a picture needs matplotlib, which is slow to load.
-        from sparse_harness.reporting.ladder_plot import ladders_figure
-        from sparse_harness.reporting.picture_file import save_figure
-
-        save_figure(ladders_figure(boards), plot)
-    if format == "csv":
-        sys.stdout.write(csv_text([row for board in boards for row in flat_rows(board, against)]))
-        return
-    tables = [table for board in boards for table in board_tables(board, against)]
-    if format == "table":
-        print_tables(tables)
-    else:
-        sys.stdout.write("\n".join(map(markdown if format == "md" else latex, tables)))
-
-
-def print_tables(tables: list[Table]) -> None:
-    """Print tables within the width of the terminal."""
-    console = Console()
+def print_tables(tables: list[Table], console: Console) -> None:
+    """Print tables within the width of `console`."""
     for table in tables:
         if table is not tables[0]:
             console.print()

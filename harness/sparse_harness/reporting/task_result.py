@@ -4,13 +4,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 
 import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.records import Record
-from sparse_harness.reporting.intervals import Estimate, score_interval, wilson
+from sparse_harness.reporting.intervals import ABSENT, Estimate, score_interval, wilson
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.track import Track
 
@@ -22,13 +21,14 @@ class TaskResult:
     Attributes:
         n_repeats: `(n_worlds,)`, the runs that were planned on each world.
         revision: the oldest revision of the scores among its records, or among the learner's if it has none.
+            None stands for a task whose scores are unknown, and do not count as failed.
     """
 
     name: str
     track: Track
     records: list[Record]
     n_repeats: Array
-    revision: int
+    revision: int | None
 
     @property
     def n_runs(self) -> int:
@@ -45,39 +45,58 @@ class TaskResult:
         return self.n_runs == sum(record.status == "unsupported" for record in self.records)
 
     def by_world(self, field: str) -> Array:
-        """Return each world's mean of a score that failed runs have too."""
-        worlds = np.array([record.world for record in self.records], dtype=np.int64)
-        totals = np.bincount(worlds, [float(record[field]) for record in self.records], len(self.n_repeats))
-        missing = self.n_repeats - np.bincount(worlds, minlength=len(self.n_repeats))
-        return (totals + missing * self.track.failed_scores[field]) / self.n_repeats
+        """Return each world's mean of a field: over all runs if failed ones have it, else over those that do.
+
+        It is NaN on a world where no run has it, and everywhere if any record is older than the score.
+        """
+        n_worlds = len(self.n_repeats)
+        if self._cannot_have(field):
+            return np.full(n_worlds, np.nan)
+        scored = [record for record in self.records if record[field] is not None]
+        worlds = np.array([record.world for record in scored], dtype=np.int64)
+        totals = np.bincount(worlds, [float(record[field]) for record in scored], n_worlds)
+        counts = np.bincount(worlds, minlength=n_worlds)
+        if field not in self.track.failed_scores:
+            return totals / np.where(counts, counts, np.nan)
+        return (totals + (self.n_repeats - counts) * self.track.failed_scores[field]) / self.n_repeats
 
     def mean(self, field: str) -> float | None:
-        """Average a score: over all runs if failed ones have it too, or else over those that have it.
-
-        It is None if no run has the score, or if any is older than the score.
-        """
-        if field in self.track.metrics and self.track.metrics[field].added > self.revision:
-            return None
-        if field in self.track.failed_scores:
-            return float(self.by_world(field).mean())
-        values = [record[field] for record in self.records if record[field] is not None]
-        return fmean(values) if values else None
+        """Average `by_world` over the worlds that have a value, or return None if none has."""
+        values = present(self.by_world(field))
+        return float(values.mean()) if len(values) else None
 
     @cached_property
     def scores(self) -> Array:
         """The score that the track ranks by, for each world."""
         return self.by_world(self.track.ranked_by.name)
 
+    @cached_property
+    def n_scored(self) -> int:
+        """The number of runs that count in `scores`."""
+        field = self.track.ranked_by.name
+        if self._cannot_have(field):
+            return 0
+        if field in self.track.failed_scores:
+            return self.n_runs
+        return sum(record[field] is not None for record in self.records)
+
     @property
     def score(self) -> float:
-        """The mean of `scores`."""
-        return float(self.scores.mean())
+        """The mean of `scores`, or NaN if no run has one."""
+        return float(present(self.scores).mean()) if self.n_scored else np.nan
 
     @property
     def estimate(self) -> Estimate:
         """The mean of `scores`, with its interval."""
+        if not self.n_scored:
+            return ABSENT
         metric = self.track.ranked_by
-        return wilson(self.scores) if metric.is_rate else score_interval([self.scores], metric)
+        scores = present(self.scores)
+        return wilson(scores) if metric.is_rate else score_interval([scores], metric)
+
+    def _cannot_have(self, field: str) -> bool:
+        metric = self.track.metrics.get(field)
+        return self.revision is None or (metric is not None and metric.added > self.revision)
 
     def commonest_reason(self) -> tuple[str, int] | None:
         """Return an instance of the commonest reason why runs were not solved or failed, and its count."""
@@ -90,6 +109,11 @@ class TaskResult:
         if n_missing := self.n_runs - len(self.records):
             counts.append(("missing", n_missing))
         return max(counts, key=lambda pair: pair[1], default=None)
+
+
+def present(values: Array) -> Array:
+    """Return those of the `(n_worlds,)` values that are not NaN."""
+    return values[~np.isnan(values)]
 
 
 def _reason(record: Record) -> str | None:

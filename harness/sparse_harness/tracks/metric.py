@@ -1,7 +1,7 @@
 """The declaration of a score, from which records, tables and reruns all derive."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from pydantic import Field
 
@@ -65,6 +65,11 @@ class Metric:
     def title(self) -> str:
         """What its mean is called at the start of a title, such as "Solved rate"."""
         return self.label[0].upper() + self.label[1:] + (" rate" if self.is_rate else "")
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether its values can be averaged, which a text or a curve cannot."""
+        return self.type is not str and get_origin(self.type) is not list
 
     @property
     def is_rate(self) -> bool:

@@ -1,6 +1,5 @@
 """The installed tracks: the shipped ones, and those of the entry-point group `sparse_envs.tracks`."""
 
-from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
 
@@ -29,12 +28,7 @@ def track_of(name: str, rank_by: str | None) -> Track:
     can_rank = {key: each for key, each in track.metrics.items() if each.better and each.failed is not None}
     if rank_by not in can_rank:
         raise unknown("score to rank by called", str(rank_by), can_rank)
-    metric = can_rank[rank_by]
-    beside, exported = (
-        [each for each in (track.ranked_by, *others) if each is not metric]
-        for others in (track.beside, track.exported)
-    )
-    return replace(track, ranked_by=metric, beside=beside, exported=exported)
+    return track.led_by(can_rank[rank_by])
 
 
 def open_trial(task: Task, seeds: Seeds) -> Trial:

@@ -1,7 +1,7 @@
 """What the rest of the harness may know about a track."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,7 +42,7 @@ class Track:
     Attributes:
         metrics: its scores by name, in the order of a record. A metric named `reason` holds why a run fell
             short, and a failed run gives its error there.
-        ranked_by: the metric that ranks learners. It needs a `better` and a `failed` value.
+        ranked_by: the metric that ranks learners. A track's own needs a `better` and a `failed` value.
         beside: the metrics that tables show beside it.
         exported: the metrics that CSV and JSON files give for each task.
         occasional: the metrics that only some runs have. Reports show them side by side, where any run does.
@@ -84,7 +84,17 @@ class Track:
     @property
     def rate(self) -> Metric | None:
         """The first headline metric that a run has or has not, such as `solved`. It decides a rung."""
-        return next((metric for metric in self.headline if metric.is_rate), None)
+        return next((metric for metric in self.headline if metric.is_rate and metric.better), None)
+
+    def led_by(self, metric: Metric) -> "Track":
+        """Return this track with one of its metrics in first place, and the present first beside it."""
+        if metric is self.ranked_by:
+            return self
+        beside, exported = (
+            [each for each in (self.ranked_by, *others) if each is not metric]
+            for others in (self.beside, self.exported)
+        )
+        return replace(self, ranked_by=metric, beside=beside, exported=exported)
 
     def verdict(self, scores: Fields) -> str:
         """Say in a few words how a scored run did, such as "solved" or "MAPVE 0.125"."""

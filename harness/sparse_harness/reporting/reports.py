@@ -1,0 +1,134 @@
+"""The report of some records, as text, as rows and as a picture."""
+
+import io
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from sparse_harness.errors import unknown
+from sparse_harness.paths import user_path
+from sparse_harness.records import Record, load_records
+from sparse_harness.reporting.export import csv_text, flat_rows
+from sparse_harness.reporting.formats import latex, markdown
+from sparse_harness.reporting.layout import Table, board_tables
+from sparse_harness.reporting.standings import Board, make_boards
+from sparse_harness.reporting.tables import print_tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("table", "md", "csv", "latex")
+Source = str | PathLike[str] | Record
+
+
+class Report(ABC):
+    """Scores with their intervals, from `report` or `sweep`. `print` shows its tables."""
+
+    @property
+    @abstractmethod
+    def rows(self) -> list[dict[str, Any]]:
+        """The rows of its CSV form, as for a data frame. An absent value is None."""
+
+    @abstractmethod
+    def figure(self) -> "Figure":
+        """Return its picture, or raise `UsageError` if it has none."""
+
+    @abstractmethod
+    def _tables(self) -> list[Table]: ...
+
+    def text(self, format: str = "table") -> str:
+        """Return it as `"table"`, `"md"`, `"csv"` or `"latex"`, or raise `UsageError` for another format."""
+        check_format(format)
+        if format == "csv":
+            return csv_text(self.rows)
+        if format != "table":
+            return "\n".join(map(markdown if format == "md" else latex, self._tables()))
+        text = io.StringIO()
+        print_tables(self._tables(), Console(file=text, force_terminal=False, force_jupyter=False))
+        return text.getvalue()
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+class _BoardReport(Report):
+    def __init__(self, boards: list[Board], against: str | None) -> None:
+        self._boards = boards
+        self._against = against
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [row for board in self._boards for row in flat_rows(board, self._against)]
+
+    def figure(self) -> "Figure":
+        from sparse_harness.reporting.ladder_plot import ladders_figure  # matplotlib is slow to load.
+
+        return ladders_figure(self._boards)
+
+    def _tables(self) -> list[Table]:
+        return [table for board in self._boards for table in board_tables(board, self._against)]
+
+
+def report(
+    results: Source | Iterable[Source],
+    *,
+    metric: str | None = None,
+    against: str | None = None,
+    tasks: Sequence[str] | None = None,
+    worlds: int | None = None,
+    published: bool = False,
+) -> Report:
+    """Do what `sparse-envs report` does, and return the report.
+
+    Args:
+        results: results files, or records, of any learners and tracks.
+        metric: the score to rank and compare by, such as `"mcc"`; by default the suite's.
+        against: a learner, from which each other's paired difference is added.
+        tasks, worlds: keep only these tasks, and only the first so many worlds of each.
+        published: add the leaderboards' entries, on the same tasks and worlds.
+
+    Raises:
+        UsageError: for a bad argument, or records that cannot be reported together.
+    """
+    sources = [results] if isinstance(results, str | PathLike | Record) else results
+    records = [
+        record
+        for source in sources
+        for record in ([source] if isinstance(source, Record) else load_records(user_path(source)))
+    ]
+    boards = make_boards(records, against, metric=metric, tasks=tasks, worlds=worlds, published=published)
+    if against is not None:
+        for board in boards:
+            board.differences(against)  # Learners that cannot be paired are refused now, and not in `print`.
+    return _BoardReport(boards, against)
+
+
+def check_format(format: str) -> None:
+    """Raise a `UsageError` unless `format` is one of `FORMATS`."""
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+
+
+def print_report(
+    results: Iterable[Source], *, format: str = "table", plot: Path | None = None, **options: Any
+) -> None:
+    """Show `report(results, **options)`, as `show_report` does."""
+    show_report(report(results, **options), format, plot)
+
+
+def show_report(shown: Report, format: str, plot: Path | None) -> None:
+    """Print a report for the command line, and save its picture as `plot`, if that is given."""
+    check_format(format)
+    if plot is not None:
+        from sparse_harness.reporting.picture_file import save_figure
+
+        save_figure(shown.figure(), user_path(plot))
+    if format == "table":
+        print_tables(shown._tables(), Console())
+    else:
+        sys.stdout.write(shown.text(format))
