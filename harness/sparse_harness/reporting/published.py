@@ -87,7 +87,12 @@ def _by_learner(entries: Iterator[list[Record]]) -> list[list[Record]]:
 
 def _as_one(records: list[Record], name: str) -> list[Record]:
     """Make the records plan only themselves, and agree on their code, though each board pins its own."""
-    shared = {"learner": name, "source_hash": "", "extra_sources": {}, "n_planned_tasks": None}
+    shared: dict[str, object] = {
+        "learner": name,
+        "source_hash": "",
+        "extra_sources": {},
+        "n_planned_tasks": None,
+    }
     return [
         record.model_copy(
             update=shared | {"planned_tasks": [record.task], "planned_worlds": record.world + 1}
