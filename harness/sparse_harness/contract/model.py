@@ -37,6 +37,8 @@ class Model:
         action_matrix: `(n_features, n_inputs)`.
         bias: `(n_features,)`; zero by default.
         policy: `policy(observations, masks) -> actions`, batched. Its return is shown, and not ranked.
+        refit: whether the matrices are only for the caller's own use. The harness then sets them aside, and
+            scores the model as one without matrices.
 
     Raises:
         InvalidModel: for an array that is not finite or has the wrong shape, or only one of the matrices.
@@ -50,6 +52,7 @@ class Model:
         action_matrix: ArrayLike | None = None,
         bias: ArrayLike | None = None,
         policy: Policy | None = None,
+        refit: bool = False,
     ) -> None:
         self.decoder: Array | Callable[[Any], Any] = (
             decoder if callable(decoder) else finite_array("The decoder", decoder, 2, InvalidModel)
@@ -57,6 +60,7 @@ class Model:
         if policy is not None and not callable(policy):
             raise InvalidModel("The policy must be a function: policy(observations, masks) -> actions.")
         self.policy = policy
+        self.refit = refit
         if (state_matrix is None) != (action_matrix is None) or (state_matrix is None and bias is not None):
             raise InvalidModel("Give both state_matrix and action_matrix, or neither and no bias.")
         self.state_matrix = self.action_matrix = self.bias = None
@@ -69,6 +73,11 @@ class Model:
         if self.state_matrix is None:
             return None
         return _dynamics(self.state_matrix, self.action_matrix, self.bias)
+
+    @property
+    def claimed_dynamics(self) -> Dynamics | None:
+        """The dynamics to score as they are, or None if the harness is to fit them."""
+        return None if self.refit else self.dynamics
 
     def decode(self, observations: Array) -> Any:
         """Turn `(N, n_obs)` observations into `(N, n_features)` float64 features.

@@ -93,7 +93,7 @@ def _send_progress(wire: Wire, problem: Problem) -> None:
 
 
 def _send_model(wire: Wire, model: Model) -> None:
-    dynamics = model.dynamics or (None, None, None)
+    dynamics = model.claimed_dynamics or (None, None, None)
     matrix = None if callable(model.decoder) else np.asarray(model.decoder, dtype=float)
     wire.send("model", [matrix, *dynamics], has_policy=model.policy is not None)
 

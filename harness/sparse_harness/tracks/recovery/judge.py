@@ -84,7 +84,7 @@ def judge(
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
         ConstantLatent: if a latent never varies on the probes.
     """
-    own = model.dynamics
+    own = model.claimed_dynamics
     needs_fit = own is None and probes.graph is not None
     alignment, features, for_fit = _decode(model, probes, data if needs_fit else None, rng)
     result = Score(**asdict(alignment.summary), fitted_by_harness=needs_fit)

@@ -44,7 +44,7 @@ def score(
     rng = np.random.default_rng(seed)
     steps: Transitions | Steps | None = data
     if steps is None:
-        needed = checked_model(model).dynamics is None and world.A_s is not None
+        needed = checked_model(model).claimed_dynamics is None and world.A_s is not None
         steps = covering_ledger(
             world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1])
         ).steps()
