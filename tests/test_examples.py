@@ -1,4 +1,4 @@
-"""The examples of docs/your-own-data.md run as their headers say."""
+"""The examples run as their headers say."""
 
 import runpy
 import sys
@@ -7,7 +7,10 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
+from sparse_baselines import controls
 from sparse_harness import Problem, load_records
+from sparse_harness.running.in_process import run_here
+from sparse_harness.tasks import Task
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -44,3 +47,10 @@ def test_the_example_suite_is_solved(cli):
     assert done.returncode == 0, done.stderr
     solved = sorted((record.task, record.solved) for record in load_records("out.jsonl"))
     assert solved == sorted([(task, True) for task in ("increment-5", "noisy-counters", "three-tanks")] * 2)
+
+
+def test_the_image_learner_keeps_a_sprites_latents_where_pca_loses_them():
+    learn = runpy.run_path(str(EXAMPLES / "image_learner.py"))["learn"]
+    settings = {"n_latents": 2, "n_targets": 1, "mixing": "sprites", "image_size": 16}
+    task = Task(name="sprite", env="SparseLinear-v0", settings=settings, budget=900)
+    assert run_here(learn, task).scores["rec_loss"] < run_here(controls.pca, task).scores["rec_loss"] / 3

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparse_baselines.observation_model import fit_observation_model
+from sparse_baselines.reduction import reduce
 from sparse_harness import Model, Problem, Unsupported
 
 
@@ -14,8 +15,9 @@ def learn(problem: Problem) -> Model:
     """
     if not problem.n_inputs:
         raise Unsupported("There are no inputs whose effects could be inverted.")
-    data = problem.collect()
+    reduction = reduce(problem.collect())
+    data = reduction.data
     fitted = fit_observation_model(data.observations, data.inputs, data.next_observations)
     # An action that was never taken has no estimated effect, and gets no feature.
     taken = data.inputs.any(axis=0)
-    return Model(np.linalg.pinv(fitted.action_weights[:, taken], rcond=1e-8))
+    return Model(reduction.widen(np.linalg.pinv(fitted.action_weights[:, taken], rcond=1e-8)))

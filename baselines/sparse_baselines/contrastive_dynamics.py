@@ -8,14 +8,11 @@ departures.
 import torch
 from torch import Tensor, nn
 
-from sparse_baselines.neural.encoders import Mlp, learn_trunk
+from sparse_baselines.neural.encoders import Networks, learn_trunk
 from sparse_baselines.neural.training import descend, seeded, tensors
 from sparse_baselines.neural.transition import Transition
-from sparse_baselines.steps import Steps
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness import Model, Problem
-
-_BATCH_SIZE = 256
 
 
 def learn(
@@ -31,8 +28,8 @@ def learn(
 
     Args:
         n_negatives: the negatives drawn for each batch, beside the batch's own next steps.
-        encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
-        n_mlp_steps: the length of the MLP's training, where there is one.
+        encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
+        n_mlp_steps: the length of the network's training, where there is one.
         n_steps: the length of the last layer's training.
 
     Raises:
@@ -44,46 +41,47 @@ def learn(
     check_count("n_mlp_steps", n_mlp_steps, 1)
     check_count("n_steps", n_steps, 1)
 
-    def train_mlp(steps: Steps) -> nn.Module:
-        network = Mlp(steps.before.shape[1])
-        _contrast(steps, network, n_negatives, n_mlp_steps, learning_rate)
+    def train(networks: Networks) -> nn.Module:
+        network = networks.encoder()
+        _contrast(networks, network, n_negatives, n_mlp_steps, learning_rate)
         return network
 
     with seeded(problem.seed):
-        trunk = learn_trunk(problem, encoder, train_mlp)
-        head = _contrast(trunk.steps, nn.Identity(), n_negatives, n_steps, learning_rate)
-    # Its basis is dense, so pruned matrices would only lose accuracy.
-    return Model(trunk.model(head.double().numpy()).decoder)
+        trunk = learn_trunk(problem, encoder, train)
+        head = _contrast(Networks.mlps(trunk.steps), nn.Identity(), n_negatives, n_steps, learning_rate)
+    return trunk.model(head.double().numpy())
 
 
 def _contrast(
-    steps: Steps, network: nn.Module, n_negatives: int, n_steps: int, learning_rate: float
+    networks: Networks, network: nn.Module, n_negatives: int, n_steps: int, learning_rate: float
 ) -> Tensor:
     """Train `network` and a linear layer after it by InfoNCE, and return that layer.
 
     The score of a candidate `y` is `-|predicted - h(y)|^2 - alpha(y)`, where the potential `alpha` makes up
     for an uneven density of the candidates.
     """
-    before, inputs, after = tensors(steps.before, steps.inputs, steps.after)
-    size = before.shape[1]
-    transition = Transition(steps)
+    shown = networks.shown
+    before, inputs, after = tensors(shown.before, shown.inputs, shown.after)
+    batch_size = networks.batch_size
+    size = networks.white.before.shape[1]
+    transition = Transition(networks.white)
     head = nn.Parameter(torch.linalg.qr(torch.randn(size, size))[0].contiguous())
     log_gain = nn.Parameter(torch.tensor(0.0))
     potential = nn.Linear(size, size)  # Minus half its squared output is the log-density of any Gaussian.
 
     def info_nce(progress: float) -> Tensor:
-        rows = torch.randint(len(inputs), (_BATCH_SIZE + n_negatives,))
-        batch = rows[:_BATCH_SIZE]
+        rows = torch.randint(len(inputs), (batch_size + n_negatives,))
+        batch = rows[:batch_size]
         features = network(torch.cat([before[batch], after[rows]]))
         layer = head.T * log_gain.exp()
-        candidates = features[_BATCH_SIZE:]
-        predicted = transition(features[:_BATCH_SIZE], inputs[batch]) @ layer
+        candidates = features[batch_size:]
+        predicted = transition(features[:batch_size], inputs[batch]) @ layer
         placed = candidates @ layer
         # The predictions' own squared lengths are left out, since the softmax ignores them.
         offsets = 0.5 * potential(candidates).square().sum(dim=1) - placed.square().sum(dim=1)
         scores = torch.addmm(offsets, predicted, placed.T, alpha=2)
-        return nn.functional.cross_entropy(scores, torch.arange(_BATCH_SIZE))
+        return nn.functional.cross_entropy(scores, torch.arange(batch_size))
 
-    networks = nn.ModuleList([network, transition, potential])
-    descend(info_nce, [head, log_gain, *networks.parameters()], n_steps, learning_rate)
+    modules = nn.ModuleList([network, transition, potential])
+    descend(info_nce, [head, log_gain, *modules.parameters()], n_steps, learning_rate * networks.rate_factor)
     return head.detach()

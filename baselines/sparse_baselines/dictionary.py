@@ -7,7 +7,8 @@ from sklearn.decomposition import dict_learning
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
-from sparse_baselines.pruning import pruned_model
+from sparse_baselines.fitted import fitted_model
+from sparse_baselines.reduction import reduce
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_count, check_number
@@ -35,7 +36,9 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
     check_number("penalty", penalty, 0)
     check_count("n_restarts", n_restarts, 1)
     check_count("n_iterations", n_iterations, 1)
-    data = problem.collect()
+    observed = problem.collect()
+    reduction = reduce(observed, problem.n_latents)
+    data = reduction.data
     if not np.ptp(data.inputs, axis=0).any():
         raise Unsupported("The inputs never vary, so there are no effects of actions to learn from.")
     white, steps = whiten(data, problem.n_latents)
@@ -50,9 +53,8 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
     starts = [_unmix(effects, penalty, n_iterations, rng) for _ in range(n_restarts)]
     # Debiased rows can coincide, and then the rows that they came from complete the basis.
     candidates = np.vstack([*(_debias(rows, effects) for rows in starts), *starts, np.eye(len(to_white))])
-    return pruned_model(
-        np.vstack([_sparsest_basis(candidates, effects) @ to_white, missed]) @ white.matrix, data
-    )
+    basis = np.vstack([_sparsest_basis(candidates, effects) @ to_white, missed])
+    return fitted_model(reduction.widen(basis @ white.matrix), observed)
 
 
 def _unmix(effects: Array, penalty: float, n_iterations: int, rng: np.random.Generator) -> Array:

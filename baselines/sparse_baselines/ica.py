@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
-from sparse_baselines.pruning import pruned_model
+from sparse_baselines.fitted import fitted_model
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_choice, check_count
@@ -48,7 +48,7 @@ def learn(
         # Gaussian directions have no best rotation, so the iteration need not settle.
         warnings.simplefilter("ignore", ConvergenceWarning)
         rotation = ica.fit(signal @ to_white.T).components_
-    return pruned_model(np.vstack([rotation @ to_white, missed]) @ white.matrix, data)
+    return fitted_model(np.vstack([rotation @ to_white, missed]) @ white.matrix, data)
 
 
 def _shocks(steps: Steps) -> Array:

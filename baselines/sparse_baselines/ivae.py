@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from sparse_baselines.neural.encoders import learn_trunk
+from sparse_baselines.neural.encoders import Networks, learn_trunk
 from sparse_baselines.neural.training import converge, descend, seeded, tensors
 from sparse_baselines.neural.transition import Transition
 from sparse_baselines.neural.variational import train_autoencoder
@@ -41,8 +41,8 @@ def learn(
     Args:
         auxiliary: what the prior sees: the `"input"`, the last `"observation"`, or `"both"`.
         prior: `"gaussian"` or `"laplace"`.
-        encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
-        n_mlp_steps: the length of the autoencoder's training, where there is an MLP.
+        encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
+        n_mlp_steps: the length of the autoencoder's training, where there is one.
         n_steps: the length of the last layer's training.
 
     Raises:
@@ -53,10 +53,12 @@ def learn(
     check_choice("prior", prior, ("gaussian", "laplace"))
     check_count("n_mlp_steps", n_mlp_steps, 1)
     check_count("n_steps", n_steps, 1)
+
+    def train(networks: Networks) -> nn.Module:
+        return train_autoencoder(networks, _Prior(networks.white, auxiliary, prior), n_mlp_steps)
+
     with seeded(problem.seed):
-        trunk = learn_trunk(
-            problem, encoder, lambda s: train_autoencoder(s, _Prior(s, auxiliary, prior), n_mlp_steps)
-        )
+        trunk = learn_trunk(problem, encoder, train)
         return trunk.model(_likeliest_head(trunk.steps, _Prior(trunk.steps, auxiliary, prior), n_steps))
 
 

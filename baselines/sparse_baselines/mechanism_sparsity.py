@@ -1,14 +1,15 @@
-"""Lachapelle et al. (2022), "Disentanglement via Mechanism Sparsity Regularization".
+"""A linear variant of Lachapelle et al. (2022), "Disentanglement via Mechanism Sparsity Regularization".
 
 Each latent has a Gaussian transition whose mean reads the last latents and the input through binary masks,
-and every open mask is charged for. As in the paper's proof, the likelihood alone fixes the latents up to a
-linear map, and the masks choose that map. docs/baselines.md lists the departures.
+and every open mask is charged for. That mean is linear here, where the paper has a network. As in the paper's
+proof, the likelihood alone fixes the latents up to a linear map, and the masks choose that map.
+docs/baselines.md lists the departures.
 """
 
 import numpy as np
 from torch import Tensor, nn
 
-from sparse_baselines.neural.encoders import learn_trunk
+from sparse_baselines.neural.encoders import Networks, learn_trunk
 from sparse_baselines.neural.masks import sparsest_head
 from sparse_baselines.neural.training import seeded, tensors
 from sparse_baselines.neural.transition import Transition
@@ -29,14 +30,14 @@ def learn(
     n_rounds: int = 4,
     n_restarts: int = 12,
 ) -> Model:
-    """Reimplementation of Lachapelle et al. 2022: latent dynamics with learned sparse masks.
+    """A linear variant of Lachapelle et al. 2022: latent dynamics with learned sparse masks.
 
     Args:
         sparsity: the charge for an open mask, in nats a step.
         independence: the weight on the paper's assumption that the latents' noises are independent. At 1
             the likelihood is the paper's, and at 0 correlated noise costs nothing.
-        encoder: `"linear"`, `"mlp"`, or `"auto"` to choose from the data.
-        n_mlp_steps: the length of the autoencoder's training, where there is an MLP.
+        encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
+        n_mlp_steps: the length of the autoencoder's training, where there is one.
         n_steps, n_rounds, n_restarts: the masks are trained in rounds of steps, on many starts at once.
 
     Raises:
@@ -48,8 +49,12 @@ def learn(
     lengths = {"n_steps": n_steps, "n_rounds": n_rounds, "n_restarts": n_restarts}
     for name, length in {**lengths, "n_mlp_steps": n_mlp_steps}.items():
         check_count(name, length, 1)
+
+    def train(networks: Networks) -> nn.Module:
+        return train_autoencoder(networks, _OpenPrior(networks.white), n_mlp_steps)
+
     with seeded(problem.seed):
-        trunk = learn_trunk(problem, encoder, lambda s: train_autoencoder(s, _OpenPrior(s), n_mlp_steps))
+        trunk = learn_trunk(problem, encoder, train)
         return trunk.model(
             sparsest_head(trunk.steps, sparsity=sparsity, independence=independence, **lengths)
         )

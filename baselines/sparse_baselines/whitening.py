@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparse_baselines.observation_model import principal_axes
+from sparse_baselines.reduction import reduce
 from sparse_baselines.steps import Steps
 from sparse_envs.arrays import Array
 from sparse_harness import Transitions, Unsupported
@@ -76,11 +77,12 @@ def whiten(data: Transitions, n_latents: int | None) -> tuple[Whitening, Steps]:
     Raises:
         Unsupported: if the observations never change, or more than 256 components vary.
     """
-    steps = Steps.of(data)
+    reduction = reduce(data, n_latents)
+    steps = Steps.of(reduction.data)
     steps.check_varies()
     seen = steps.all_features()
     mean = seen.mean(axis=0)
-    axes = principal_axes(data, n_latents)
+    axes = principal_axes(reduction.data, n_latents)
     white = Whitening(whitening_matrix(axes, ((seen - mean) @ axes.T).var(axis=0)), mean)
     if len(white.matrix) > MAX_FEATURES:
         raise Unsupported(
@@ -88,7 +90,8 @@ def whiten(data: Transitions, n_latents: int | None) -> tuple[Whitening, Steps]:
             "allowed. Give a smaller n_latents."
         )
     sizes = 1.0 if steps.inputs_sum_to_one() else np.maximum(abs(data.inputs).max(axis=0), 1e-300)
-    return white, replace(steps.mapped(white), inputs=data.inputs / sizes)
+    of_observations = Whitening(reduction.widen(white.matrix), reduction.widen(mean))
+    return of_observations, replace(steps.mapped(white), inputs=data.inputs / sizes)
 
 
 def whiten_features(steps: Steps) -> Array:

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from sparse_baselines import dictionary, ica
-from sparse_baselines.pruning import pruned_model
-from sparse_harness import Problem, Transitions, Unsupported, score_features
+from sparse_harness import Problem, Transitions, Unsupported, score, score_features
 from sparse_harness.running.in_process import run_here
 
 
@@ -60,11 +59,12 @@ def test_ica_solves_a_graph_with_laplace_innovations():
     assert run_here(ica.learn, "passive-graph-10").scores["solved"]
 
 
-@pytest.mark.parametrize(("n_weak", "n_left"), [(1, 0), (4, 4)])
-def test_weak_edges_are_pruned_unless_together_they_matter(n_weak, n_left):
-    before = np.random.default_rng(0).standard_normal((2000, 5))
-    state_matrix = np.eye(5)
-    state_matrix[0, 1 : 1 + n_weak] = 0.06  # Each explains 0.0036 of the variance.
-    model = pruned_model(np.eye(5), Transitions(before, np.empty((2000, 0)), before @ state_matrix.T))
-    assert np.count_nonzero(model.state_matrix) == 5 + n_left
-    np.testing.assert_allclose(np.diag(model.state_matrix), 1.0, atol=0.005)
+@pytest.mark.parametrize("learn", [ica.learn, dictionary.learn])
+def test_a_model_has_matrices_to_read_but_is_scored_on_the_harnesss_own(learn):
+    env = gym.make("VectorIncrement-v0", n_latents=3)
+    problem = Problem.from_env(env, 1000)
+    model = learn(problem)
+    data = problem.history
+    predicted = model.dynamics.predict(model.decode(data.observations), data.inputs)
+    np.testing.assert_allclose(predicted, model.decode(data.next_observations), atol=0.1)
+    assert score(model, env, data=data).fitted_by_harness

@@ -1,4 +1,4 @@
-"""Each reimplementation, on a case that its own paper's theory covers."""
+"""Each neural learner, on a case that suits its assumptions."""
 
 import numpy as np
 import pytest

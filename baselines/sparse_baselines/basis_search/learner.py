@@ -8,6 +8,7 @@ from sparse_baselines.basis_search.origin import recentred
 from sparse_baselines.basis_search.search import find_basis
 from sparse_baselines.basis_search.system import MIN_ENTRY
 from sparse_baselines.basis_search.unwarp import MIN_LEARNED_ENTRY, is_warped, unwarp
+from sparse_baselines.reduction import reduce
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
 from sparse_envs.arrays import Array
@@ -29,11 +30,13 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     if isinstance(effort, bool) or not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
         raise UsageError(f"effort={effort!r} is not a number above 0 and up to {MAX_EFFORT}. Try effort=1.")
     rng = np.random.default_rng(problem.seed)
-    steps = Steps.of(explore(problem, rng))
+    reduction = reduce(explore(problem, rng), problem.n_latents)
+    steps = Steps.of(reduction.data)
     steps.check_varies()
     projection = whiten_features(steps)
     projection = projection[: problem.n_latents or count_latents(steps.mapped(projection))]
     steps = steps.mapped(projection)
+    projection = reduction.widen(projection)
     if not is_warped(steps, rng):
         basis, dynamics = _search(steps, MIN_ENTRY, rng, effort)
         return Model(basis @ projection, **dynamics._asdict())

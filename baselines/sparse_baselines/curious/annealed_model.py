@@ -8,11 +8,11 @@ from sparse_baselines.curious.annealing import Objective, search
 from sparse_baselines.curious.limits import check_features
 from sparse_baselines.curious.metrics import cosine, count_nonzero
 from sparse_baselines.observation_model import ObservationModel, principal_axes
-from sparse_baselines.regression import refit_on_support
+from sparse_baselines.regression import invertible_gram, refit_on_support
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_covariance, whitening_matrix
 from sparse_envs.arrays import Array, BoolArray
-from sparse_harness import Dynamics, Transitions, Unsupported, fit_dynamics
+from sparse_harness import Dynamics, Transitions, Unsupported
 
 MAX_CYCLES = 6
 # Brings the entries of `M_a` to the size of those of `M_s`, so that one width suits both.
@@ -65,7 +65,9 @@ class AnnealedModel:
         self.decoder = decoder / np.sqrt((Steps.of(data).all_features() @ decoder.T).var(axis=0).mean())
         features = data.observations @ self.decoder.T
         next_features = data.next_observations @ self.decoder.T
-        self._dynamics = _fit_within(objective.support(found), features, data.inputs, next_features)
+        self._dynamics = _fit_on_support(
+            Steps(features, data.inputs, next_features), objective.support(found)
+        )
         errors = next_features - self._dynamics.predict(features, data.inputs)
         return {
             "cos": cosine(*objective.gradients(found[None])),
@@ -110,12 +112,10 @@ def _spread(fitted: ObservationModel) -> Array:
     return spread + 1e-6 * np.eye(len(w_o))
 
 
-def _fit_within(support: BoolArray, features: Array, inputs: Array, next_features: Array) -> Dynamics:
-    """`fit_dynamics` takes features as exact, so alone it would keep entries that are the decoder's error."""
-    model = np.column_stack(fit_dynamics(features, inputs, next_features))
-    n = features.shape[1]
-    x = np.column_stack([features, inputs, np.ones(len(inputs))])
-    allowed = np.column_stack([support, np.ones(n, dtype=bool)])
-    rows = ((model != 0) & ~allowed).any(axis=1)
-    model[rows] = refit_on_support(x.T @ x, next_features.T[rows] @ x, (model != 0)[rows] & allowed[rows])
-    return Dynamics(model[:, :n], model[:, n:-1], model[:, -1])
+def _fit_on_support(steps: Steps, support: BoolArray) -> Dynamics:
+    """Fit by least squares the entries of `[M_s | M_a]` that the annealing has not driven to zero."""
+    n, n_columns = support.shape
+    x = np.hstack([steps.before, steps.biased_inputs()])
+    with_bias = np.hstack([support, np.ones((n, x.shape[1] - n_columns), dtype=bool)])
+    model = refit_on_support(invertible_gram(x), steps.after.T @ x, with_bias)
+    return Dynamics(model[:, :n], model[:, n:n_columns], model[:, n_columns:].sum(axis=1))

@@ -36,6 +36,7 @@ def train(
     *,
     steps_per_update: int,
     updates_per_round: int,
+    refit: bool = False,
 ) -> Model:
     """Spend what is left of the budget, and return the decoder, its dynamics and the greedy policy.
 
@@ -45,6 +46,7 @@ def train(
         reward: gives the agent's `(n_steps,)` rewards for a batch.
         steps_per_update: the size of a batch.
         updates_per_round: the most batches between two refits.
+        refit: whether to leave the graph that is scored to the harness, as for `Model`.
     """
     n_steps = problem.remaining
     acting = _has_discrete_actions(problem)
@@ -68,7 +70,8 @@ def train(
         data = buffer.sample()
         problem.log(**model.refit(data, 1 - problem.remaining / n_steps))
         agent.follow(model.decoder, data)
-    return Model(model.decoder, **model.dynamics()._asdict(), policy=agent.act_greedily if acting else None)
+    policy = agent.act_greedily if acting else None
+    return Model(model.decoder, **model.dynamics()._asdict(), policy=policy, refit=refit)
 
 
 def steps_per_update(problem: Problem, n_updates: int, most_episodes: int) -> int:

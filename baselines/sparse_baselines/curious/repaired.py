@@ -68,4 +68,5 @@ def learn_plus(
         lambda batch: reward_weight * batch.rewards + curiosity * expected_error(batch),
         steps_per_update=steps_per_update(problem, N_UPDATES, MAX_EPISODES_PER_UPDATE),
         updates_per_round=UPDATES_PER_ROUND,
+        refit=True,
     )

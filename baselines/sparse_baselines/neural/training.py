@@ -11,8 +11,8 @@ from sparse_envs.arrays import Array
 
 
 def tensors(*arrays: Array) -> list[Tensor]:
-    """Return the arrays in torch's default precision."""
-    return [torch.tensor(array, dtype=torch.get_default_dtype()) for array in arrays]
+    """Return the arrays in torch's default precision. Those that have it already are not copied."""
+    return [torch.as_tensor(array, dtype=torch.get_default_dtype()) for array in arrays]
 
 
 @contextmanager
