@@ -11,8 +11,6 @@ from sparse_envs.arrays import Array, BoolArray, IntArray
 # Which copies a call is about: their distinct indices, or `ALL`.
 Copies = IntArray | slice
 ALL = slice(None)
-# Finite, as Gymnasium's checker asks, and the same for all worlds, so that it says nothing about one.
-OBSERVATION_BOUND = float(np.finfo(np.float32).max)
 
 
 class Start(NamedTuple):
@@ -55,7 +53,8 @@ class WorldBatch(Batch, Protocol):
 
 def observation_space(n_obs: int) -> spaces.Space[Any]:
     """Return the observation space of any world whose observations are vectors of length `n_obs`."""
-    return spaces.Box(-OBSERVATION_BOUND, OBSERVATION_BOUND, (n_obs,), np.float64)
+    # Under huge finite bounds, wrappers that rescale or bin would silently make all observations equal.
+    return spaces.Box(-np.inf, np.inf, (n_obs,), np.float64)
 
 
 def check_actions(actions: Any, n_rows: int, space: spaces.Space[Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sparse_envs.action_spaces import Discrete
 from sparse_envs.arguments import check_choice
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_envs.batch import check_actions, uniform_actions
@@ -30,7 +31,7 @@ class DiscreteActions:
 
     def space(self) -> spaces.Space[Any]:
         """Return a new Gymnasium space of these actions."""
-        return spaces.Discrete(self.n)
+        return Discrete(self.n)
 
     def checked(self, action: Any) -> int:
         """Return one action as an `int`, legal or not. Raise a `ValueError` if it is outside the space."""

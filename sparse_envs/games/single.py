@@ -13,11 +13,11 @@ from sparse_envs.games.match import TERMINAL, Match
 from sparse_envs.games.seated import Seated
 from sparse_envs.games.world import make_world
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
-from sparse_envs.specs import JsonSpec
+from sparse_envs.specs import WorldSpec
 from sparse_envs.vector import Info
 
 
-class OpenSpielEnv(JsonSpec, gym.Env[Array, Any]):
+class OpenSpielEnv(WorldSpec, gym.Env[Array, Any]):
     """Any OpenSpiel game with an observation tensor, under a hidden encoder.
 
     The agent's seat is drawn each episode. `reset` plays the others' opening, and `step` their replies.

@@ -20,6 +20,8 @@ class SimulatedBatch:
 
     Attributes:
         generators: what each copy draws its next episode from. Replace an entry to seed that copy.
+        episode_length: the steps after which an episode is truncated. Before any reset, it may be lowered
+            from the horizon.
 
     Raises:
         ValueError: if the copies would hold over `MAX_BATCH_VALUES` numbers.
@@ -43,6 +45,7 @@ class SimulatedBatch:
                 "Use fewer copies or a shorter horizon."
             )
         self.generators = [rng] * n_copies
+        self.episode_length = dynamics.horizon
         self._dynamics = dynamics
         self._encoder = encoder
         self._observation_deviation = observation_noise
@@ -60,7 +63,7 @@ class SimulatedBatch:
         """Start new episodes in `copies`, from `(n, n_latents)` `states` if they are given."""
         generators = self.generators if copies is ALL else [self.generators[i] for i in self._indices[copies]]
         episodes = self._dynamics.draw_episodes(generators, self._n_noisy)
-        self._steps_left[copies] = self._dynamics.horizon
+        self._steps_left[copies] = self.episode_length
         self._states[copies] = episodes.starts if states is None else states
         if self._process_noise is not None:
             self._process_noise[copies] = episodes.process_noise
@@ -90,4 +93,4 @@ class SimulatedBatch:
 
     def _current(self, noise: Array, copies: Copies) -> Array:
         """Return each copy's row of `noise` for the time that it has reached."""
-        return noise[self._indices[copies], self._dynamics.horizon - self._steps_left[copies]]
+        return noise[self._indices[copies], self.episode_length - self._steps_left[copies]]

@@ -11,11 +11,11 @@ from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
 from sparse_envs.simulation.states import chosen_state
 from sparse_envs.simulation.world import Family, make_world
-from sparse_envs.specs import JsonSpec
+from sparse_envs.specs import WorldSpec
 from sparse_envs.vector import Info
 
 
-class SimulatedEnv(JsonSpec, gym.Env[NDArray[Any], Any]):
+class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
     """A world of a subclass's `family`. `world_seed` fixes the world, and `reset(seed=)` only the episode.
 
     Args:

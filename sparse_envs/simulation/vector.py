@@ -13,13 +13,13 @@ from sparse_envs.batch import Start
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
 from sparse_envs.simulation.states import chosen_state
 from sparse_envs.simulation.world import Family, make_world
-from sparse_envs.specs import JsonSpec
+from sparse_envs.specs import WorldSpec
 from sparse_envs.vector import BatchVectorEnv, Info
 
 MAX_COPIES = 2**20
 
 
-class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
+class SimulatedVectorEnv(WorldSpec, BatchVectorEnv):
     """Copies of one world of a subclass's `family`. With equal seeds it equals `SyncVectorEnv` step for step.
 
     `reset(options={"state": s})` takes one latent state for all the copies, or a row for each.
@@ -27,6 +27,7 @@ class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
     Args:
         num_envs: the number of copies.
         autoreset_mode: as for Gymnasium's own vector environments.
+        max_episode_steps: truncates episodes before the horizon, as in `gym.make`. None or -1 sets no limit.
         render_mode, arguments: as for `SimulatedEnv`.
 
     Raises:
@@ -41,6 +42,7 @@ class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
         num_envs: int = 1,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
@@ -48,6 +50,9 @@ class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
         self._world = world = make_world(type(self).family, arguments)
         num_envs = check_count("num_envs", num_envs, 1, MAX_COPIES)
         self._copies = world.batch(num_envs, self.np_random)
+        if max_episode_steps not in (None, -1):
+            limit = check_count("max_episode_steps", max_episode_steps, 1)
+            self._copies.episode_length = min(limit, world.horizon)
         super().__init__(
             self._copies,
             num_envs,
@@ -62,6 +67,9 @@ class SimulatedVectorEnv(JsonSpec, BatchVectorEnv):
         if self._observations is None:
             raise ResetNeeded("Call reset first.")
         return self.render_mode and tuple(render(self.render_mode, seen) for seen in self._observations)
+
+    def _longest_episode(self) -> int:
+        return self._copies.episode_length
 
     def _start(self, chosen: BoolArray, seed: Any, options: Info | None) -> Start:
         shape = (self.num_envs, self._world.n_latents)

@@ -47,6 +47,7 @@ def lowest_legal(observation, mask):
 def test_gymnasium_accepts_the_game(game):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", ".*space m..imum value is -?infinity")
         check_env(make(game, render_mode="ansi").unwrapped)
 
 

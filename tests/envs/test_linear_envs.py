@@ -13,7 +13,7 @@ from scipy import stats
 
 from sparse_envs import ground_truth
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*space m..imum value is -?infinity")
 IDS = [spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.envs")]
 NOISY = {"n_obs": 8, "observation_noise": 0.1, "process_noise": 0.1}
 SPRITES = {"mixing": "sprites", "n_latents": 4, "image_size": 24}

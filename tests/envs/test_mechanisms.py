@@ -76,6 +76,7 @@ def test_the_noise_is_independent_and_of_deviation_one_hundredth(mechanism):
 
 
 @pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.filterwarnings("ignore:.*space m..imum value is -?infinity")
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")  # The published actions reach 2.
 def test_gymnasiums_checker_passes_and_the_vector_form_equals_single_copies(mechanism):
     arguments = {"mechanism": mechanism, "mixing": "mlp", "observation_noise": 0.01}

@@ -158,3 +158,29 @@ def test_a_nan_is_refused_at_once_and_the_earlier_steps_are_kept():
 def test_a_bad_environment_is_refused_with_the_cause(env, message):
     with pytest.raises(ValueError, match=message):
         Problem.from_env(env, 20).collect()
+
+
+@pytest.mark.parametrize("key", ["action_mask", "action_masks"])
+def test_a_mask_in_a_dictionary_observation_is_obeyed(key):
+    class Alternating(gym.Env):
+        action_space = gym.spaces.Discrete(3)
+        observation_space = gym.spaces.Dict({"time": gym.spaces.Box(0, 9), key: gym.spaces.MultiBinary(3)})
+
+        def seen(self):
+            return {"time": np.float32([self.time]), key: np.int8([1 - self.time % 2, self.time % 2, 0])}
+
+        def reset(self, *, seed=None, options=None):
+            self.time = 0
+            return self.seen(), {}
+
+        def step(self, action):
+            self.time += 1
+            return self.seen(), 0.0, False, self.time == 4, {}
+
+    assert Problem.from_env(Alternating(), budget=40).collect().actions.tolist() == [0, 1] * 20
+
+
+def test_the_horizon_is_the_least_of_all_time_limits():
+    nested = gym.wrappers.TimeLimit(gym.make("Pendulum-v1", max_episode_steps=5), 50)
+    without_spec = gym.wrappers.TimeLimit(type(nested.unwrapped)(), 6)
+    assert [Problem.from_env(env).horizon for env in (nested, without_spec, without_spec.env)] == [5, 6, None]

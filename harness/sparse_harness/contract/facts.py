@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from sparse_envs.action_spaces import Discrete
 from sparse_envs.batch import observation_space
 from sparse_harness.contract.images import is_image
 
@@ -48,5 +49,5 @@ class Facts:
     def action_space(self) -> gym.Space[Any]:
         """Return a new space, whose samples are seeded by `seed`."""
         if self.box is None:
-            return gym.spaces.Discrete(self.n_actions, seed=self.seed)
+            return Discrete(self.n_actions, seed=self.seed)
         return gym.spaces.Box(self.box.low, self.box.high, dtype=self.box.low.dtype.type, seed=self.seed)

@@ -10,12 +10,10 @@ from gymnasium.error import ResetNeeded
 from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import Batch, Copies, Start, Step
+from sparse_harness.contract.env_traits import check_spaces, longest_episode, mask_key
 from sparse_harness.contract.facts import Facts
 from sparse_harness.contract.images import as_rows, is_image
 from sparse_harness.errors import Unsupported
-
-# The history keeps every step in float64, so 10,000 steps of this many observations take 10 GB.
-MAX_SIZE = 65_536
 
 
 class OwnEnv:
@@ -24,7 +22,7 @@ class OwnEnv:
     def __init__(
         self, env: gym.Env[Any, Any], *, budget: int, n_latents: int | None, discount: float, seed: int
     ):
-        _check_spaces(env)
+        check_spaces(env)
         space = env.action_space
         self.env = env
         self.rng = np.random.default_rng([seed, 1])
@@ -38,6 +36,7 @@ class OwnEnv:
         self.has_mask_method = hasattr(env, "action_masks") or (
             own_actions and env.has_wrapper_attr("action_masks")
         )
+        self.mask_key = mask_key(env.observation_space) if own_actions else None
         n_actions = gym.spaces.flatdim(space)
         # Other environments' pixels stay the plain numbers that they are.
         shape = env.observation_space.shape or ()
@@ -47,7 +46,7 @@ class OwnEnv:
             n_actions=n_actions,
             n_inputs=getattr(world, "n_inputs", 0) if self.reports_inputs else n_actions,
             n_latents=n_latents,
-            horizon=(env.spec and env.spec.max_episode_steps) or getattr(world, "horizon", None),
+            horizon=longest_episode(env),
             budget=budget,
             discount=discount,
             seed=seed,
@@ -68,33 +67,11 @@ class OwnEnv:
             ) from None
 
 
-def _check_spaces(env: Any) -> None:
-    if not isinstance(env, gym.Env):
-        raise ValueError(
-            f"Expected a single gymnasium.Env, as from gym.make, but got a {type(env).__name__}."
-        )
-    if not isinstance(env.action_space, gym.spaces.Discrete | gym.spaces.Box):
-        raise ValueError(
-            f"The action space {env.action_space} is not supported. Use Discrete or Box actions."
-        )
-    if not env.observation_space.is_np_flattenable:
-        raise ValueError(
-            f"The observation space {env.observation_space} cannot be flattened to a vector. "
-            "Give it a fixed size with an ObservationWrapper."
-        )
-    for name, space in (("observation", env.observation_space), ("action", env.action_space)):
-        if (size := gym.spaces.flatdim(space)) > MAX_SIZE:
-            raise ValueError(
-                f"The {name} space flattens to {size:,} numbers, and the limit is {MAX_SIZE:,}. "
-                "Reduce it with a wrapper."
-            )
-
-
 class _EnvBatch:
     def __init__(self, source: OwnEnv, envs: list[gym.Env[Any, Any]]) -> None:
         self._source, self._envs = source, envs
         self._indices = np.arange(len(envs))
-        self._masked = False
+        self._masked = source.has_mask_method or source.mask_key is not None
 
     def reset(self, copies: Copies) -> Start:
         if len(self._envs) == 1:
@@ -133,17 +110,19 @@ class _EnvBatch:
                 f"The environment returned an observation of {observations.shape[1]} numbers, but its "
                 f"observation_space has {facts.n_obs}. Make the two agree."
             )
-        self._masked |= self._source.has_mask_method or any("action_mask" in info for info in infos)
-        masks = self._masks(copies, infos) if self._masked and facts.box is None else None
+        self._masked |= any("action_mask" in info for info in infos)
+        masks = self._masks(copies, seen, infos) if self._masked and facts.box is None else None
         if is_image(facts.observation_shape):
             return as_rows(np.array(seen)), masks
         return _finite("an observation", observations), masks
 
-    def _masks(self, copies: Copies, infos: Any) -> BoolArray:
-        """Read both conventions: Gymnasium's entry in `info`, and Stable-Baselines3's method."""
+    def _masks(self, copies: Copies, seen: Any, infos: Any) -> BoolArray:
+        """Read them from `info` as in Gymnasium, the observation as in PettingZoo, or else the method."""
         masks = np.ones((len(infos), self._source.facts.n_actions), dtype=bool)
-        for row, index, info in zip(masks, self._indices[copies], infos, strict=True):
+        for row, index, observation, info in zip(masks, self._indices[copies], seen, infos, strict=True):
             mask = info.get("action_mask")
+            if mask is None and self._source.mask_key:
+                mask = observation[self._source.mask_key]
             if mask is None and self._source.has_mask_method:
                 mask = self._envs[index].get_wrapper_attr("action_masks")()
             if mask is None:

@@ -71,7 +71,8 @@ class Problem:
     ) -> "Problem":
         """Pose any environment with a flattenable observation and discrete or box actions.
 
-        The input is the one-hot or flattened action. An `info["action_mask"]` is respected.
+        The input is the one-hot or flattened action. An `action_mask` in the info or in a dictionary
+        observation is respected.
 
         Args:
             budget: the most steps that the learner may take.

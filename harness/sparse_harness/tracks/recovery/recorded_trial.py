@@ -24,7 +24,7 @@ from sparse_harness.tracks.recovery.probes import Probes
 from sparse_harness.tracks.trial import Outcome, Trial
 
 CONDITION_NUMBER = 5.0
-REASON = "a recording has no true graph, so only its features are scored"
+REASON = "a recording has no true graph"
 # The part of the held-out steps that a picture shows.
 N_TRACED_STEPS = 300
 N_TRACED_LATENTS = 12
