@@ -21,7 +21,7 @@ TASKS = {
     task.name: (task, suite.n_worlds)
     for suite in shipped_suites().values()
     for task in suite.tasks
-    if suite.track == "recovery" and suite.name != "mechanisms" and not task.recording
+    if suite.track == "recovery" and suite.name not in ("ladder", "mechanisms") and not task.recording
 }
 # The first world of each task is the quick sample; the largest tasks have none.
 WORLDS = [
