@@ -19,7 +19,11 @@ def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+# That page mixes files, commands and scripts, and test_paper_page.py runs it.
+WITH_SNIPPETS = [page for page in PAGES if snippets(page) and page.name != "paper.md"]
+
+
+@pytest.mark.parametrize("page", WITH_SNIPPETS, ids=lambda page: page.name)
 def test_a_pages_snippets_run(page, folder):
     Path("page.py").write_text("\n".join(snippets(page)), encoding="utf-8")
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)

@@ -54,3 +54,13 @@ def test_the_image_learner_keeps_a_sprites_latents_where_pca_loses_them():
     settings = {"n_latents": 2, "n_targets": 1, "mixing": "sprites", "image_size": 16}
     task = Task(name="sprite", env="SparseLinear-v0", settings=settings, budget=900)
     assert run_here(learn, task).scores["rec_loss"] < run_here(controls.pca, task).scores["rec_loss"] / 3
+
+
+@pytest.mark.slow
+def test_optuna_finds_the_best_of_its_trials(run_example):
+    pytest.importorskip("optuna")
+    printed = run_example("optuna_search.py", "--trials", "3", "--worlds", "1")
+    scores = [load_records(file)[0] for file in Path("results/optuna").glob("*.jsonl")]
+    best = max(scores, key=lambda record: record.recovery)
+    assert len(scores) == 3 and {record.key for record in scores} == {"dev"}
+    assert printed == f"The best recovery is {best.recovery:.3f}, with {best.settings}.\n"

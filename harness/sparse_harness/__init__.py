@@ -8,9 +8,12 @@ if TYPE_CHECKING:
     from sparse_harness.contract.problem import Problem
     from sparse_harness.contract.transitions import Transitions
     from sparse_harness.errors import BudgetExhausted, InvalidModel, Unsupported, UsageError
+    from sparse_harness.finished_runs import load_model, task_env
     from sparse_harness.records import Record, load_records
     from sparse_harness.reporting.reports import Report, report
     from sparse_harness.running.evaluate import evaluate
+    from sparse_harness.sweeps.grid import sweep
+    from sparse_harness.sweeps.summary import Sweep
     from sparse_harness.tracks.recovery.features import FeatureScore, score_features
     from sparse_harness.tracks.recovery.fit import fit_dynamics
     from sparse_harness.tracks.recovery.graph import draw_graph
@@ -27,16 +30,20 @@ __all__ = [
     "Record",
     "Report",
     "Score",
+    "Sweep",
     "Transitions",
     "Unsupported",
     "UsageError",
     "draw_graph",
     "evaluate",
     "fit_dynamics",
+    "load_model",
     "load_records",
     "report",
     "score",
     "score_features",
+    "sweep",
+    "task_env",
 ]
 
 # Loaded on first use, so that neither `--help` nor a learner's process waits for SciPy and matplotlib.
@@ -46,6 +53,9 @@ _HOMES = {
     "contract.problem": ("Problem",),
     "records": ("Record", "load_records"),
     "reporting.reports": ("Report", "report"),
+    "finished_runs": ("load_model", "task_env"),
+    "sweeps.grid": ("sweep",),
+    "sweeps.summary": ("Sweep",),
     "tracks.recovery.graph": ("draw_graph",),
     "running.evaluate": ("evaluate",),
     "tracks.recovery.fit": ("fit_dynamics",),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model, model_validator
 
 from sparse_harness.errors import UsageError, version_fault
+from sparse_harness.settings import settings_text
 from sparse_harness.tasks import Name, Rung, check_place
 from sparse_harness.tracks.metric import Count, NonNegative
 from sparse_harness.tracks.registry import TRACKS, track_of
@@ -24,6 +25,7 @@ _SINCE_VERSION_2: dict[str, Any] = {
     "rank_by": None,
     "extra_sources": {},
     "n_planned_tasks": None,
+    "point": {},
 }
 
 
@@ -89,6 +91,7 @@ class Record(_ScoredRun):
     ranked: bool
 
     suite: str | None
+    point: dict[str, JsonValue] = Field(default_factory=dict)
     ladder: Name | None = None
     rung: Rung | None = None
     rank_by: str | None = None
@@ -107,6 +110,11 @@ class Record(_ScoredRun):
     def run(self) -> RunId:
         """Which run of its results file this is."""
         return RunId(self.task, self.world, self.repeat)
+
+    @property
+    def label(self) -> str:
+        """Its learner's name, followed by its point if it is part of a sweep."""
+        return f"{self.learner} ({settings_text(self.point)})" if self.point else self.learner
 
     @property
     def failed(self) -> bool:
@@ -197,7 +205,7 @@ def runs_folder(results: str | PathLike[str]) -> Path:
 
 
 def run_file(results: str | PathLike[str], run: RunId, suffix: str) -> Path:
-    """Return where a run's output (`.log`) or arrays (`.npz`) lie."""
+    """Return where a run's output (`.log`), arrays (`.npz`) or model (`.pkl`) lie."""
     return runs_folder(results) / f"{slug(run.task)}-w{run.world}-r{run.repeat}{suffix}"
 
 

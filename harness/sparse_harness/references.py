@@ -11,3 +11,5 @@ SUPERVISED_MODULES = (
 )
 # Each is both a name for `sparse-envs run` and the `entry_point` of its records.
 REFERENCES = (ORACLE, SUPERVISED)
+# The `entry_point` of features that outside code wrote for exported files. It is no learner that can be run.
+OUTSIDE = "outside"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 PUBLIC_KEY = "public"
+# For tuning, so that the public worlds stay unseen.
+DEV_KEY = "dev"
 
 
 @dataclass(frozen=True)

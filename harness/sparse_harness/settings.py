@@ -1,4 +1,4 @@
-"""Says how two sets of a learner's settings differ."""
+"""Writes a learner's settings, and says how two sets of them differ."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,20 @@ from typing import Any
 
 _MAX_KEYS = 10
 _MAX_VALUE = 40
+
+
+def value_text(value: Any) -> str:
+    """Write a JSON value as it is typed on the command line."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Write JSON values with their names.
+
+    >>> settings_text({"prior": "laplace", "sizes": [8, 8], "hashed": True})
+    'prior=laplace, sizes=[8,8], hashed=true'
+    """
+    return ", ".join(f"{name}={value_text(value)}" for name, value in settings.items())
 
 
 def setting_changes(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:

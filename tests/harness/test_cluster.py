@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sparse_harness import UsageError, evaluate
+from sparse_harness import UsageError, evaluate, load_model, sweep
 from sparse_harness.records import RunId
 from sparse_harness.running.dispatch.worker_handle import Worker
 from sparse_harness.running.learners.finding import find_learner
@@ -54,6 +54,14 @@ def test_scores_equal_the_local_ones_when_a_worker_is_killed_midway(cluster, res
     assert results(remote) == results(evaluate(COUNTED))
     with pytest.raises(UsageError, match="no setting of counted called 'sise'"):
         evaluate(COUNTED, settings={"sise": 2}, cluster=cluster.scheduler_address)
+
+
+@pytest.mark.slow
+def test_a_sweep_on_a_cluster_has_the_local_scores_and_brings_its_models_home(cluster):
+    runs = {"vary": {"size": [2, 3]}, "tasks": ["increment-5"], "worlds": 2}
+    remote = sweep(COUNTED, cluster=cluster.scheduler_address, out="grid", save_models=True, **runs)
+    scores = [{(r.label, r.run): r.mcc for r in each.records} for each in (remote, sweep(COUNTED, **runs))]
+    assert scores[0] == scores[1] and load_model("grid/counted,size=3.jsonl").decoder.shape == (3, 5)
 
 
 def test_a_local_learner_reaches_a_machine_without_its_files(folder):

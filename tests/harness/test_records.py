@@ -34,6 +34,7 @@ def test_version_2_opens_whole():
     assert [{key: record[key] for key in line} for record, line in zip(records, lines, strict=True)] == lines
     assert {(record.schema_version, record.score_revision) for record in records} == {(2, 2)}
     assert [(record.ladder, record.rung) for record in records] == [("counters", 1), *[(None, None)] * 2]
+    assert ["point" in line for line in lines] == [False, True, False]
     assert ["ladder" in line for line in lines] == [True, False, False]
 
 

@@ -5,10 +5,11 @@ import sys
 
 import typer
 
-from sparse_harness.cli import boards, reports
+from sparse_harness.cli import boards, outside, reports
 from sparse_harness.cli.check import check
 from sparse_harness.cli.listing import list_all
 from sparse_harness.cli.run import run
+from sparse_harness.cli.sweep import sweep
 from sparse_harness.errors import UsageError
 
 app = typer.Typer(
@@ -18,7 +19,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("list")(list_all)
-for _command in (check, run, reports.report, reports.show, boards.submit, boards.verify, boards.leaderboard):
+for _command in (
+    check,
+    run,
+    sweep,
+    reports.report,
+    reports.show,
+    outside.export,
+    outside.score,
+    boards.submit,
+    boards.verify,
+    boards.leaderboard,
+):
     app.command()(_command)
 
 

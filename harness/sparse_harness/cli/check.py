@@ -22,11 +22,9 @@ from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
 from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.running.planning.tasks import check_tasks, choose_tasks
-from sparse_harness.seeds import run_seeds
+from sparse_harness.seeds import DEV_KEY, run_seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.registry import TRACKS, open_trial
-
-_KEY = "dev"
 
 
 def check(
@@ -47,9 +45,9 @@ def check(
         )
     with plain_warnings():
         tasks = choose_tasks(suite, task or (None if suite else ["increment-5"])).tasks
-        check_tasks(tasks, _KEY)
+        check_tasks(tasks, DEV_KEY)
     install_snapshot(found)
-    function = load(found, values, run_seeds(_KEY, next(iter(tasks)), 0).learner)
+    function = load(found, values, run_seeds(DEV_KEY, next(iter(tasks)), 0).learner)
     passed = [
         _try(function, values, found.name, chosen, reseed=n > 0) for n, chosen in enumerate(tasks.values())
     ]
@@ -62,7 +60,7 @@ def _try(
     """Do one run, print what came of it, and return whether the learner was without fault."""
     start = time.monotonic()
     with warnings.catch_warnings(action="ignore"):  # They were shown when the task was checked.
-        trial = open_trial(task, run_seeds(_KEY, task.name, 0))
+        trial = open_trial(task, run_seeds(DEV_KEY, task.name, 0))
     if reseed:
         seed_globals(trial.facts.seed)
     try:

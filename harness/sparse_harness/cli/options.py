@@ -1,12 +1,21 @@
 """The arguments that several commands share."""
 
 import json
+from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 from sparse_harness.errors import UsageError
 from sparse_harness.running.planning.arguments import TOO_DEEP, json_settings
+
+
+class Rerun(StrEnum):
+    """The values of `--rerun`."""
+
+    failed = "failed"
+    all = "all"
+
 
 LearnerArgument = Annotated[
     str, typer.Argument(metavar="LEARNER", help="A listed name, module:function or path.py:function.")
@@ -17,6 +26,17 @@ SettingsOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="K=V", help="A keyword argument of the learner: JSON, or else text."),
 ]
+WorldsOption = Annotated[int | None, typer.Option(help="Worlds of each task; by default the suite's.")]
+RepeatsOption = Annotated[int, typer.Option(help="Runs on each world, with different learner seeds.")]
+NameOption = Annotated[str | None, typer.Option(help="The learner's name in records and tables.")]
+JobsOption = Annotated[int, typer.Option(help="Runs at a time, each on one core.")]
+TimeLimitOption = Annotated[float | None, typer.Option(metavar="SECONDS", help="Makes runs unranked.")]
+MemoryLimitOption = Annotated[int | None, typer.Option(metavar="MB", help="Makes runs unranked.")]
+KeyOption = Annotated[str, typer.Option(help="Picks the worlds. Tune on dev.")]
+RerunOption = Annotated[Rerun | None, typer.Option(help="Do finished runs again.")]
+ClusterOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")]
+ShardOption = Annotated[str | None, typer.Option(metavar="I/N", help="Do one of N parts of the runs.")]
+SaveModelsOption = Annotated[bool, typer.Option("--save-models", help="Keep each model, for load_model.")]
 FormatOption = Annotated[str, typer.Option(metavar="table|md|csv|latex", help="How to write the tables.")]
 MetricOption = Annotated[
     str | None,
@@ -38,11 +58,39 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
             raise UsageError(f"--set takes NAME=VALUE, not {pair!r}.")
         if name in settings:
             raise UsageError(f"--set gives {name} twice. Keep one.")
-        settings[name] = _PYTHON_WORDS[text] if text in _PYTHON_WORDS else _value(text)
+        settings[name] = _value(text)
     return json_settings(settings)
 
 
+def parse_axes(pairs: list[str] | None) -> dict[str, list[Any]]:
+    """Turn the values of `--vary`, each `NAME=V1,V2`, into lists.
+
+    >>> parse_axes(["prior=laplace, gaussian", "rate=.1,1e-2", "sizes=[8,8],[16]"])
+    {'prior': ['laplace', 'gaussian'], 'rate': [0.1, 0.01], 'sizes': [[8, 8], [16]]}
+
+    Raises:
+        UsageError: if a pair has another form, a name comes twice, or a value is empty or broken JSON.
+    """
+    axes = {}
+    for pair in pairs or ():
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or not name:
+            raise UsageError(f"--vary takes NAME=V1,V2, not {pair!r:.80}.")
+        if name in axes:
+            raise UsageError(f"--vary gives {name} twice. Put all its values in one list.")
+        values = _value(f"[{text}]")
+        if isinstance(values, str):
+            pieces = [piece.strip() for piece in text.split(",")]
+            if not all(pieces) or any(piece[0] in '[{"' for piece in pieces):
+                raise UsageError(f"--vary {pair!r:.80} has an empty value, or one that is not valid JSON.")
+            values = list(map(_value, pieces))
+        axes[name] = values
+    return axes
+
+
 def _value(text: str) -> Any:
+    if text in _PYTHON_WORDS:
+        return _PYTHON_WORDS[text]
     for parse in (json.loads, float):  # JSON has no .5, which people type.
         try:
             return parse(text)

@@ -1,15 +1,21 @@
 """Shows runs as they finish: a bar on a terminal, and plain lines elsewhere."""
 
+import logging
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from sparse_harness.records import Record, run_file
+from sparse_harness.running.execution import Execution
 from sparse_harness.running.planning.job import STARVED
+from sparse_harness.text import printable
 from sparse_harness.tracks.registry import track_of
 
 MAX_LISTED_FAILURES = 10
@@ -58,20 +64,39 @@ class RunProgress:
             self._bar.stop()
 
 
-def print_failures(failures: list[Record], n_runs: int, out: Path) -> None:
+@contextmanager
+def watched(name: str, out: Path, jobs: int, rerun: str | None, cluster: str | None) -> Iterator[Execution]:
+    """Yield an execution that shows the progress of `name`. After Ctrl-C, say that `out` can be resumed."""
+    progress = RunProgress(name)
+    if cluster is not None:
+        logging.disable(logging.ERROR)  # Dask logs tracebacks for faults that get a line of their own.
+    try:
+        yield Execution(
+            jobs=jobs, rerun=rerun, cluster=cluster, on_start=progress.start, on_record=progress.advance
+        )
+    except KeyboardInterrupt:
+        print(
+            f"\nInterrupted. The finished runs are in {out}; repeat the command to resume.", file=sys.stderr
+        )
+        raise typer.Exit(130) from None
+    finally:
+        progress.stop()
+
+
+def print_failures(failures: list[Record], n_runs: int, file_of: Callable[[Record], Path]) -> None:
     """Summarise failed runs by cause, each with the log of its first.
 
     Args:
         failures: the records of the runs that failed.
         n_runs: how many runs were planned.
-        out: the results file, beside which the logs lie.
+        file_of: gives a record's results file, beside which its log lies.
     """
     causes = Counter((record.status, record.error) for record in failures)
     first = {(record.status, record.error): record for record in reversed(failures)}
     lines = [f"{len(failures)} of {n_runs} runs failed:"]
     for (status, error), count in causes.most_common(MAX_LISTED_FAILURES):
         record = first[status, error]
-        log = run_file(out, record.run, ".log")
+        log = run_file(file_of(record), record.run, ".log")
         lines.append(f"  {count} x {status}: {error}")
         lines.append(f"      first on {_place(record)}" + (f"; see {log}" if log.exists() else ""))
     if len(causes) > MAX_LISTED_FAILURES:
@@ -88,6 +113,8 @@ def print_failures(failures: list[Record], n_runs: int, out: Path) -> None:
 
 def _place(record: Record) -> str:
     place = f"{record.task}, world {record.world}"
+    if record.point:
+        place = f"{printable(record.label)} on {place}"
     return f"{place}, repeat {record.repeat}" if record.planned_repeats > 1 else place
 
 

@@ -1,15 +1,18 @@
 """The commands that read a results file: `report` and `show`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sparse_harness.cli.options import FormatOption, MetricOption
+from sparse_harness.errors import UsageError
 
 
 def report(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Results files, or shards of them.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Results files, or sweeps' folders.")
+    ],
     format: FormatOption = "table",
     metric: MetricOption = None,
     against: Annotated[
@@ -21,14 +24,21 @@ def report(
         bool, typer.Option("--published", help="Add the leaderboards' entries, on the same worlds.")
     ] = False,
     plot: Annotated[
-        Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders: .png, .pdf, .svg or .jpg.")
+        Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders, or the sweeps' curves.")
     ] = None,
 ) -> None:
     """Print the scores in results files, with 95% intervals."""
-    from sparse_harness.reporting.reports import print_report
+    from sparse_harness.reporting.reports import print_report, show_report
+    from sparse_harness.sweeps.folder import folder_records
+    from sparse_harness.sweeps.summary import Sweep
 
-    options = {"metric": metric, "against": against, "tasks": task, "worlds": worlds, "published": published}
-    print_report(files, format=format, plot=plot, **options)
+    narrowing: dict[str, Any] = {"metric": metric, "tasks": task, "worlds": worlds}
+    if not all(file.is_dir() for file in files):
+        print_report(files, format=format, plot=plot, against=against, published=published, **narrowing)
+        return
+    if against is not None or published:
+        raise UsageError("--against and --published take results files. Name those of the sweep's points.")
+    show_report(Sweep([r for folder in files for r in folder_records(folder)], **narrowing), format, plot)
 
 
 def show(

@@ -6,7 +6,7 @@ from collections import Counter
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record
-from sparse_harness.references import REFERENCES
+from sparse_harness.references import OUTSIDE, REFERENCES
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.running.planning.arguments import MAX_NAME_LENGTH
 from sparse_harness.seeds import PUBLIC_KEY
@@ -56,6 +56,8 @@ def _check_learner(record: Record) -> None:
         )
     if record.entry_point in REFERENCES:
         return
+    if record.entry_point == OUTSIDE:
+        raise UsageError("Nobody could rerun features from outside code. An entry needs a learner's runs.")
     if record.entry_point.startswith("__main__:") or not _ENTRY_POINT.fullmatch(record.entry_point):
         raise UsageError(
             f"Nobody could rerun the entry point {record.entry_point!r:.120}. Save the learner in a file or "
@@ -65,6 +67,8 @@ def _check_learner(record: Record) -> None:
 
 def _check_run(record: Record, task: Task) -> None:
     where = f"{record.task}, world {record.world}"
+    if record.point:
+        raise UsageError(f"{where} is part of a sweep. Do the chosen setting's runs with `sparse-envs run`.")
     if record.key != PUBLIC_KEY:
         raise UsageError(
             f"{where} ran with the key {record.key!r:.60}, not the public one. Run without --key."

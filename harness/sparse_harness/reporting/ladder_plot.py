@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sparse_harness.errors import UsageError
 from sparse_harness.reporting.ladders import Ladder
+from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board
 from sparse_harness.text import printable
 from sparse_harness.tracks.metric import Metric
@@ -43,15 +44,15 @@ class Look(NamedTuple):
 
 def looks(board: Board) -> dict[str, Look]:
     """Return each learner's look, by name. References and controls are grey and dashed."""
-    markers = list(_MARKS)
-    chosen = {}
-    for number, row in enumerate(board.rows):
-        marker = markers[number % len(markers)]
-        if row.result.kind in ("ranked", "unranked"):
-            chosen[row.result.name] = Look(_COLOURS[number % len(_COLOURS)], marker, "-")
-        else:
-            chosen[row.result.name] = Look(_GREY, marker, "--")
-    return chosen
+    return {row.result.name: look_of(number, row.result) for number, row in enumerate(board.rows)}
+
+
+def look_of(number: int, result: LearnerResult) -> Look:
+    """Return the look of a picture's curve with this number."""
+    marker = list(_MARKS)[number % len(_MARKS)]
+    if result.kind in ("ranked", "unranked"):
+        return Look(_COLOURS[number % len(_COLOURS)], marker, "-")
+    return Look(_GREY, marker, "--")
 
 
 def ladders_figure(boards: list[Board]) -> Figure:
@@ -65,7 +66,7 @@ def ladders_figure(boards: list[Board]) -> Figure:
     n_columns = min(len(board.ladders), _LADDERS_PER_ROW)
     n_rows = math.ceil(len(board.ladders) / n_columns) * len(metrics)
     width = max(2.6 * n_columns, 4.5)
-    names = [_brief(row.result.name) for row in board.rows]
+    names = [brief(row.result.name) for row in board.rows]
     n_keys = max(int(width / (0.8 + 0.1 * max(map(len, names)))), 1)
     height = 2.2 * n_rows + 0.25 * math.ceil(len(names) / n_keys) + 0.3
     figure = Figure(figsize=(width, height), layout="constrained")
@@ -75,7 +76,7 @@ def ladders_figure(boards: list[Board]) -> Figure:
             axes = figure.add_subplot(n_rows, n_columns, row * n_columns + column + 1)
             _draw_panel(axes, board, ladder, metric)
             if metric is metrics[0]:
-                axes.set_title(textwrap.fill(_brief(ladder.name), 22), parse_math=False)
+                axes.set_title(textwrap.fill(brief(ladder.name), 22), parse_math=False)
     legend = figure.legend(
         figure.axes[0].lines, names, loc="outside lower center", ncols=n_keys, frameon=False
     )
@@ -124,6 +125,11 @@ def _draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> Non
         axes.plot(rungs + shift, means, **look._asdict(), linewidth=1.2, markersize=5, zorder=layer)
     axes.set(xlabel="rung", ylabel=metric.title, xlim=(rungs[0] - 0.4, rungs[-1] + 0.4))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    style_scores(axes, metric)
+
+
+def style_scores(axes: Axes, metric: Metric) -> None:
+    """Give a panel the range, the ticks and the grid that suit a metric."""
     if metric.is_share:
         axes.set(ylim=(-0.05, 1.05), yticks=np.linspace(0, 1, 5))
     if metric.is_rate:
@@ -132,6 +138,7 @@ def _draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> Non
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _brief(name: str) -> str:
+def brief(name: str) -> str:
+    """Return a user's text as one short line."""
     text = printable(name)
     return text if len(text) <= _MAX_NAME else text[: _MAX_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from sparse_harness.references import OUTSIDE
 from sparse_harness.reporting.cells import limits_text
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board, scored_tasks
@@ -133,6 +134,8 @@ def _names(some: list[LearnerResult], results: list[LearnerResult]) -> str:
 def _unranked(result: LearnerResult) -> list[str]:
     if result.kind != "unranked":
         return []
+    if result.records[0].entry_point == OUTSIDE:
+        return ["unranked, since outside code saw all the held-out observations at once"]
     n_unranked = sum(not record.ranked for record in result.records)
     return [f"{n_unranked} of {result.n_runs} runs are unranked, with limits of {limits_text(result)}"]
 

@@ -52,6 +52,12 @@ class Report(ABC):
         print_tables(self._tables(), Console(file=text, force_terminal=False, force_jupyter=False))
         return text.getvalue()
 
+    def _save_figure(self, plot: str | PathLike[str] | None) -> None:
+        if plot is not None:
+            from sparse_harness.reporting.picture_file import save_figure  # matplotlib is slow to load.
+
+            save_figure(self.figure(), user_path(plot))
+
     def __repr__(self) -> str:
         return self.text()
 
@@ -124,10 +130,7 @@ def print_report(
 def show_report(shown: Report, format: str, plot: Path | None) -> None:
     """Print a report for the command line, and save its picture as `plot`, if that is given."""
     check_format(format)
-    if plot is not None:
-        from sparse_harness.reporting.picture_file import save_figure
-
-        save_figure(shown.figure(), user_path(plot))
+    shown._save_figure(plot)
     if format == "table":
         print_tables(shown._tables(), Console())
     else:

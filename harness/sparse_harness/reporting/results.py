@@ -10,7 +10,7 @@ import numpy as np
 
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record, changed_source
-from sparse_harness.references import ORACLE, REFERENCES
+from sparse_harness.references import ORACLE, OUTSIDE, REFERENCES
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.settings import setting_changes
@@ -75,9 +75,9 @@ class LearnerResult:
 
     @property
     def cpu_time_s(self) -> float | None:
-        """The mean over the runs that it attempted."""
+        """The mean over the runs that it attempted. That of outside code is unknown."""
         times = [record.cpu_time_s for record in self.records if record.status != "unsupported"]
-        return fmean(times) if times else None
+        return fmean(times) if times and self.records[0].entry_point != OUTSIDE else None
 
     @property
     def limits(self) -> tuple[float, int]:
@@ -109,12 +109,13 @@ def gather(records: Iterable[Record], metric: str | None = None) -> list[Learner
     rankings: dict[str, set[str | None]] = defaultdict(set)
     for record in records:
         rankings[record.track].add(record.rank_by)
-        groups[record.track, record.learner].append(record)
+        groups[record.track, record.label].append(record)
         first = definitions.setdefault((record.track, record.task), record)
         if first.task_hash != record.task_hash:
+            advice = "Report them apart, or give the changed task a new name."
             raise UsageError(
-                f"The task {record.task!r} has two definitions, in runs of {first.learner!r} and of "
-                f"{record.learner!r}. Report them apart, or give the changed task a new name."
+                f"The task {record.task!r} has two definitions, in runs of {first.label!r} and of "
+                f"{record.label!r}. {'Report a sweep by its folder.' if record.point else advice}"
             )
     suites = long_suites(record for group in groups.values() for record in group)
     tracks = {
@@ -165,7 +166,7 @@ def learner_result(given: list[Record], track: Track, suites: LongSuites) -> Lea
     for name, n_repeats in planned_repeats(given, suites).items():
         revision = min((record.score_revision for record in by_task[name]), default=oldest)
         tasks[name] = TaskResult(name, track, by_task[name], n_repeats, revision)
-    return LearnerResult(first.learner, track, records, tasks, len(given) - len(records))
+    return LearnerResult(first.label, track, records, tasks, len(given) - len(records))
 
 
 def _refuse_mixed_sources(records: list[Record]) -> None:

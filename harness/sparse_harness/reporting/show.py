@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sparse_envs.arrays import Array
-from sparse_harness.errors import UsageError, unknown
-from sparse_harness.records import Record, load_records, run_file
+from sparse_harness.errors import UsageError
+from sparse_harness.records import Record, run_file
 from sparse_harness.reporting.picture_file import check_suffix, save_figure
+from sparse_harness.run_lookup import find_run
 from sparse_harness.text import printable
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.run_picture import run_figure
@@ -20,27 +21,9 @@ from sparse_harness.tracks.run_picture import run_figure
 def save_picture(results: Path, out: Path, *, task: str, world: int | None = None, repeat: int = 0) -> Record:
     """Draw a run, by default on the first world that the file has of the task, and return its record."""
     check_suffix(out)
-    record = _find_run(results, task, world, repeat)
+    record = find_run(results, task, world, repeat)
     save_figure(_draw(results, record), out)
     return record
-
-
-def _find_run(results: Path, task: str, world: int | None, repeat: int) -> Record:
-    records = load_records(results)
-    runs = {(record.world, record.repeat): record for record in records if record.task == task}
-    if not runs:
-        raise unknown(f"task in {results} named", task, {record.task for record in records})
-    worlds = sorted({world for world, _ in runs})
-    world = worlds[0] if world is None else world
-    if world not in worlds:
-        raise UsageError(
-            f"{results} has no run of {task!r} on world {world}. It has {len(worlds)} world(s) of it, from "
-            f"{worlds[0]} to {worlds[-1]}."
-        )
-    if (world, repeat) not in runs:
-        repeats = sorted(number for index, number in runs if index == world)
-        raise UsageError(f"{results} has no repeat {repeat} of {task!r} on world {world}. It has {repeats}.")
-    return runs[world, repeat]
 
 
 def draw_run(record: Record, arrays: Mapping[str, Array]) -> Figure:

@@ -16,6 +16,7 @@ from sparse_harness.reporting.published import published_results
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.reporting.task_result import present
 from sparse_harness.tasks import Task
+from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track
 
@@ -139,15 +140,20 @@ def scored_tasks(results: list[LearnerResult], tasks: list[str]) -> list[str]:
 def standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | None = None) -> Standing:
     """Return a learner's row, with its means over `tasks`."""
     ranked_by, *others = result.track.headline
-    score = ABSENT
-    if all(result.task(task).n_scored for task in tasks):
-        scores = [present(result.tasks[task].scores) for task in tasks if task in result.tasks]
-        score = score_interval(scores, ranked_by, n_not_run=len(tasks) - len(scores))
     means = {}
     for metric in others:
         values = [mean for task in tasks if (mean := result.task(task).mean(metric.name)) is not None]
         means[metric.name] = fmean(values) if len(values) == len(tasks) else None
-    return Standing(result, score, means, rank)
+    return Standing(result, mean_estimate(result, tasks, ranked_by), means, rank)
+
+
+def mean_estimate(result: LearnerResult, tasks: list[str], metric: Metric) -> Estimate:
+    """Estimate a learner's mean of a metric over `tasks`. It is absent if any of them lacks the metric."""
+    scores = {task: present(result.task(task).by_world(metric.name)) for task in tasks}
+    if not all(map(len, scores.values())):
+        return ABSENT
+    ran = [values for task, values in scores.items() if task in result.tasks]
+    return score_interval(ran, metric, n_not_run=len(tasks) - len(ran))
 
 
 def row_order(row: Standing) -> tuple[bool, list[float], str]:

@@ -6,18 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from sparse_envs.arguments import check_choice, check_count
 from sparse_harness.errors import UsageError
 from sparse_harness.paths import user_path
-from sparse_harness.records import Record, changed_source, load_records
-from sparse_harness.running.dispatch.cluster import run_on_cluster
-from sparse_harness.running.dispatch.local import run_locally
-from sparse_harness.running.planning.job import Job, Result
+from sparse_harness.records import Record, load_records
+from sparse_harness.running.execution import Execution
 from sparse_harness.running.planning.plan import Plan, make_plan
-from sparse_harness.running.store import open_store
+from sparse_harness.running.store import open_stores
 from sparse_harness.seeds import PUBLIC_KEY
-
-MAX_JOBS = 1024
 
 
 def evaluate(
@@ -37,6 +32,7 @@ def evaluate(
     rerun: Literal["failed", "all"] | None = None,
     cluster: str | None = None,
     shard: str | None = None,
+    save_models: bool = False,
 ) -> list[Record]:
     """Do what `sparse-envs run` does, and return the records by task, world and repeat.
 
@@ -57,10 +53,13 @@ def evaluate(
         rerun: which of the file's finished runs to do again.
         cluster: the address of a Dask scheduler.
         shard: `"I/N"`, to do one of N equal parts.
+        save_models: keep each run's model beside `out`, for `load_model`.
 
     Raises:
         UsageError: for a bad argument, a learner that cannot be loaded, or a file that cannot be resumed.
     """
+    if save_models and out is None:
+        raise UsageError("Models are saved beside a results file. Give save_models an out as well.")
     plan = make_plan(
         learner,
         suite=suite,
@@ -73,61 +72,20 @@ def evaluate(
         time_limit_s=time_limit_s,
         memory_limit_mb=memory_limit_mb,
         shard=shard,
+        save_models=save_models,
     )
     new: list[Record] = []
     path = None if out is None else user_path(out)
-    run_plan(plan, path, jobs=jobs, rerun=rerun, cluster=cluster, on_record=new.append)
+    run_plan(plan, path, Execution(jobs=jobs, rerun=rerun, cluster=cluster, on_record=new.append))
     records = {record.run: record for record in (load_records(path) if path and path.exists() else new)}
     return [records[run] for run in plan.runs()]
 
 
-def run_plan(
-    plan: Plan,
-    out: Path | None,
-    *,
-    jobs: int,
-    rerun: str | None,
-    cluster: str | None,
-    on_record: Callable[[Record], None],
-    on_start: Callable[[int, int], None] = lambda n_finished, n_planned: None,
-) -> None:
-    """Do the runs of a plan that `out` does not hold yet.
-
-    Args:
-        plan: from `make_plan`.
-        out: the results file, or None to write nothing.
-        jobs, rerun, cluster: as in `evaluate`.
-        on_record: gets each new record, once it is on disk.
-        on_start: gets the number of the plan's runs that `out` already holds, and the number in all.
+def run_plan(plan: Plan, out: Path | None, execution: Execution) -> None:
+    """Do the runs of a plan that the results file `out` does not hold yet. With None, nothing is written.
 
     Raises:
         UsageError: as `evaluate` does.
     """
-    try:
-        jobs = check_count("jobs", jobs, 1, MAX_JOBS)
-        check_choice("rerun", rerun, (None, "failed", "all"))
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    with nullcontext() if out is None else open_store(out, plan, rerun) as store:
-        finished = set() if store is None else store.finished
-        hashes = {} if store is None else store.extra_sources
-        pending = [run for run in plan.runs() if run not in finished]
-        n_planned = sum(1 for _ in plan.runs())
-        on_start(n_planned - len(pending), n_planned)
-
-        def keep(job: Job, result: Result) -> None:
-            record = plan.record(job, result)
-            if file := changed_source(record, hashes):
-                raise UsageError(
-                    f"{file!r} has changed since the earlier runs, which are kept. Undo the change, use "
-                    "another --out, or add --rerun all to start again."
-                )
-            hashes.update(record.extra_sources)
-            if store is not None:
-                store.append(record, result, plan.extra_sources(job, result))
-            on_record(record)
-
-        if pending and cluster is not None:
-            run_on_cluster(map(plan.job, pending), keep, cluster)
-        elif pending:
-            run_locally(map(plan.job, pending), keep, min(jobs, len(pending)))
+    with nullcontext([None]) if out is None else open_stores({out: plan}, execution.rerun, out) as stores:
+        execution.finish([plan], stores)

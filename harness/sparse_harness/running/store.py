@@ -3,7 +3,7 @@
 import errno
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,17 +20,20 @@ from sparse_harness.settings import setting_changes
 
 
 class Store:
-    """A results file that this command alone may write. Get one from `open_store`.
+    """A results file that this command alone may write. Get one from `open_stores`.
 
     Attributes:
+        path: the file.
         finished: the runs that it held when it was opened.
+        scored: those of them that had a model to score.
         extra_sources: those of all these runs together.
     """
 
     def __init__(self, path: Path, plan: Plan, rerun: str | None, check_lock: Callable[[], None]) -> None:
         self.finished: set[RunId] = set()
+        self.scored: set[RunId] = set()
         self.extra_sources: dict[str, str] = {}
-        self._path = path
+        self.path = path
         self._check_lock = check_lock
         self._sources = SourceList(path, plan.learner_folder)
         if path.exists():
@@ -41,32 +44,36 @@ class Store:
 
         Args:
             record: becomes the file's last line.
-            result: holds the run's output and arrays, which go into the folder beside the file.
+            result: holds the run's output, arrays and model, which go into the folder beside the file.
             source_paths: where the record's `extra_sources` lie, seen from the learner's folder.
 
         Raises:
             UsageError: if the file cannot be written, or its lock is lost. It then ends with a whole record.
         """
         self._check_lock()
-        with _writing(self._path):
+        with _writing(self.path):
             self._sources.add(source_paths)
-            for suffix, content in ((".log", result.output), (".npz", result.arrays)):
-                file = run_file(self._path, record.run, suffix)
+            for suffix, content in {
+                ".log": result.output,
+                ".npz": result.arrays,
+                ".pkl": result.model,
+            }.items():
+                file = run_file(self.path, record.run, suffix)
                 file.unlink(missing_ok=True)
                 if content:
                     file.write_bytes(content)
             self._extend(record.line())
 
     def _extend(self, data: bytes) -> None:
-        size = self._path.stat().st_size if self._path.exists() else 0
+        size = self.path.stat().st_size if self.path.exists() else 0
         try:
-            with self._path.open("ab") as file:
+            with self.path.open("ab") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError:
             with suppress(OSError):
-                os.truncate(self._path, size)
+                os.truncate(self.path, size)
             raise
 
     def _resume(self, plan: Plan, rerun: str | None) -> None:
@@ -83,25 +90,27 @@ class Store:
                 continue
             if record.learner != plan.name:
                 raise UsageError(
-                    f"{self._path} holds runs of {record.learner!r}, not {plan.name!r}. Use another --out."
+                    f"{self.path} holds runs of {record.learner!r}, not {plan.name!r}. Use another --out."
                 )
             change = _change(record, plan, settings, hashes)
             if change is not None and rerun != "all":
                 raise UsageError(
-                    f"{self._path} holds runs with {change}. Use another --out or --name, or --rerun all to "
+                    f"{self.path} holds runs with {change}. Use another --out or --name, or --rerun all to "
                     "set them aside and start again."
                 )
             if change or (record.run in planned and (rerun == "all" or (rerun and record.failed))):
                 replaced.add(record.run)
                 continue
             self.finished.add(record.run)
+            if record.status == "ok":
+                self.scored.add(record.run)
             self.extra_sources |= record.extra_sources
             if record.run in planned:
                 limits = record.time_limit_s, record.memory_limit_mb
                 same_limits.add(limits == plan.limited(record.task).limits)
         if same_limits == {False} and rerun is None:
             raise UsageError(
-                f"{self._path} holds runs with other limits. Use another --out, or --rerun failed or "
+                f"{self.path} holds runs with other limits. Use another --out, or --rerun failed or "
                 "--rerun all to do runs again with these."
             )
         if replaced or not last.endswith(b"\n"):
@@ -109,7 +118,7 @@ class Store:
 
     def _rewrite(self, replaced: set[RunId]) -> None:
         """Swap in a copy without `replaced` or a torn last line. The replaced records are kept beside it."""
-        folder = runs_folder(self._path)
+        folder = runs_folder(self.path)
         draft = folder / "draft.jsonl"
         aside: list[bytes] = []
         with draft.open("wb") as file:
@@ -121,34 +130,39 @@ class Store:
         if aside:
             backups = (folder / f"replaced-{number}.jsonl" for number in itertools.count(1))
             next(backup for backup in backups if not backup.exists()).write_bytes(b"".join(aside))
-        draft.replace(self._path.resolve())
+        draft.replace(self.path.resolve())
 
     def _lines(self) -> Iterator[tuple[Record | None, bytes]]:
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                yield next(parse_records([line], str(self._path), number), None), line
+                yield next(parse_records([line], str(self.path), number), None), line
 
 
 @contextmanager
-def open_store(path: Path, plan: Plan, rerun: str | None) -> Iterator[Store]:
-    """Lock a results file and resume it.
+def open_stores(plans: Mapping[Path, Plan], rerun: str | None, lock: Path) -> Iterator[list[Store]]:
+    """Lock results files and resume them.
 
     Args:
-        path: the results file, which need not exist.
-        plan: what the command asks for. Records that the file holds must agree with it.
-        rerun: `"failed"` or `"all"`, to take those of the plan's runs out of the file.
+        plans: what the command asks for, by file. A file need not exist, but must agree with its plan.
+        rerun: `"failed"` or `"all"`, to take those of the plans' runs out of the files.
+        lock: the path whose lock stands for them all.
 
     Raises:
-        UsageError: if the file is in use, cannot be written, or holds anything that differs from the plan.
+        UsageError: if the lock is in use, or a file cannot be written or differs from its plan.
     """
-    if path.exists() and not path.is_file():
-        raise UsageError(f"{path} is not a file. Give --out the name of a results file, such as runs.jsonl.")
-    with _writing(path):
-        runs_folder(path).mkdir(parents=True, exist_ok=True)
-    with locked(path) as check_lock:
+    for path in dict.fromkeys([*plans, lock]):
+        if path in plans and path.exists() and not path.is_file():
+            raise UsageError(
+                f"{path} is not a file. Give --out the name of a results file, such as runs.jsonl."
+            )
         with _writing(path):
-            store = Store(path, plan, rerun, check_lock)
-        yield store
+            runs_folder(path).mkdir(parents=True, exist_ok=True)
+    with locked(lock) as check_lock:
+        stores = []
+        for path, plan in plans.items():
+            with _writing(path):
+                stores.append(Store(path, plan, rerun, check_lock))
+        yield stores
 
 
 @contextmanager

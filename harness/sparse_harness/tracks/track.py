@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
+
 from sparse_envs.arrays import Array
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
@@ -49,6 +51,7 @@ class Track:
         fingerprint: a loss that repeats to the last digit only on a machine that rounds alike.
         open_trial: builds the world of a run.
         check_task: raises `UsageError` for a task that it cannot run, before any run starts.
+        make_env: builds the environment of a run, or raises `UsageError` if it has none.
         contradiction: says what is impossible about a record's fields, if anything. It also gets the task,
             where that is known.
         draw: draws a scored run from its title, its fields and its arrays. It raises `KeyError` if an array
@@ -66,6 +69,7 @@ class Track:
     fingerprint: Metric | None = None
     open_trial: Callable[[Task, Seeds], Trial]
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
+    make_env: Callable[[Task, Seeds], gym.Env[Any, Any]] | None = None
     contradiction: Callable[[Fields, Task | None], str | None] = lambda fields, task: None
     draw: "Callable[[str, Fields, Mapping[str, Array]], Figure] | None" = None
     traits: Sequence[Trait] = ()

@@ -9,7 +9,7 @@ import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from sparse_harness.running.host.link import Link
 from sparse_harness.running.learners.extra_sources import SourceWatch
 from sparse_harness.running.learners.finding import Learner
 from sparse_harness.running.learners.loading import call, describe, load, out_of_memory, own_traceback
+from sparse_harness.running.learners.model_pickle import pickle_model
+from sparse_harness.running.learners.setting_checks import check_settings
 from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 
@@ -40,6 +42,8 @@ def serve_run(wire: Wire) -> None:
     request = pickle.loads(pickled, buffers=buffers)  # Pickles come only from the harness, never go to it.
     sources = SourceWatch(install_snapshot(request["learner"]))
     try:
+        if checks := request.pop("checks"):
+            _check(checks, **request)
         model = _learn(wire, sources, **request)
         _send_model(wire, model)
         while (message := wire.receive()).kind != "end":
@@ -57,6 +61,14 @@ def serve_run(wire: Wire) -> None:
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
+
+
+def _check(checks: Any, learner: Learner, facts: Facts, folder: str, **_: Any) -> NoReturn:
+    with suppress(OSError):
+        os.chdir(folder)
+    for settings in checks:
+        check_settings(load(learner, settings, facts.seed), learner, settings, facts)
+    raise Unsupported("The settings are in order, and no run was asked for.")
 
 
 def _learn(
@@ -100,6 +112,8 @@ def _send_model(wire: Wire, model: Model) -> None:
 
 def _answer(model: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
     """Return the arrays and the fields that answer a request to act or to decode."""
+    if message.kind == "save":
+        return [np.frombuffer(pickle_model(model), np.uint8)], {}
     if message.kind == "act":
         assert model.policy is not None
         actions = np.asarray(as_numpy(model.policy(*message.arrays)))

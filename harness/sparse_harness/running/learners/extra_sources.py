@@ -43,7 +43,7 @@ class SourceWatch:
             self._note_written(arguments[1])
 
     def _note_run(self, name: str) -> None:
-        if not name.endswith(".py") or not _is_local(Path(name)):
+        if not name.endswith(".py") or not is_local(Path(name)):
             return
         with suppress(OSError, ValueError):  # Code can be compiled under the name of no real file.
             file = os.path.realpath(name)
@@ -75,6 +75,7 @@ def source_label(path: str) -> str:
     return f"{name}#{digest(path)[:6]}"
 
 
-def _is_local(file: Path) -> bool:
+def is_local(file: Path) -> bool:
+    """Whether a file is a user's own: in no library, and no part of the environments or the harness."""
     in_a_library = is_installed(file) or {"site-packages", "dist-packages"} & set(file.parts)
     return not in_a_library and not any(map(file.is_relative_to, _OURS))

@@ -21,6 +21,9 @@ class Job:
         key: with `run`, decides the seeds.
         folder: the command's working directory, which becomes the learner's.
         env_path: the folders in which to look for the module of a task whose `env` is `module:Id`.
+        save_model: whether to bring back the pickle of a model that was scored.
+        checks: sets of settings to check the learner against, if any. The job then does no run.
+        plan_number: which of its command's plans it belongs to.
     """
 
     run: RunId
@@ -30,6 +33,9 @@ class Job:
     key: str
     folder: str
     env_path: tuple[str, ...] = ()
+    save_model: bool = False
+    checks: tuple[dict[str, Any], ...] = ()
+    plan_number: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +47,8 @@ class Result:
         fields: those of the record that the worker measured.
         output: what the learner printed, and its traceback.
         arrays: an npz file for pictures, or nothing.
+        model: the learner's pickle of its model, or nothing. The harness only passes it on.
+        unsaved: why there is no model, although the job asked for it and it was scored.
         extra_sources: the hash of each local file that the run used and the source hash misses, by path.
         interrupted: a signal from outside ended the run, which may say nothing about the learner.
     """
@@ -50,5 +58,7 @@ class Result:
     fields: dict[str, Any] = field(default_factory=dict)
     output: bytes = b""
     arrays: bytes = b""
+    model: bytes = b""
+    unsaved: str | None = None
     extra_sources: dict[str, str] = field(default_factory=dict)
     interrupted: bool = False

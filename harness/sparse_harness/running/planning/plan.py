@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, product
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness.errors import UsageError
 from sparse_harness.records import SCHEMA_VERSION, Record, RunId
-from sparse_harness.references import SUPERVISED
+from sparse_harness.references import ORACLE, OUTSIDE, SUPERVISED
 from sparse_harness.running.learners.extra_sources import relative_path, source_label
 from sparse_harness.running.learners.finding import Learner, find_learner
 from sparse_harness.running.planning.arguments import check_label, json_settings, parse_shard
@@ -37,6 +37,8 @@ class Plan:
         limits: the fields of `Task` that the command replaces.
         shard: which part of the runs to do, and the number of parts.
         env_sources: for each `env` of the tasks, the hashes of the local files that define it.
+        save_models: whether to keep each run's model.
+        point: in a sweep, the values that `settings` and `tasks` were given.
     """
 
     learner: Learner
@@ -51,11 +53,19 @@ class Plan:
     n_repeats: int
     shard: tuple[int, int]
     env_sources: dict[str, dict[str, str]]
+    save_models: bool = False
+    point: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def learner_folder(self) -> Path:
         """The folder of the learner's file, or the working directory if it has none."""
         return (Path(self.learner.file).parent if self.learner.file else Path.cwd()).resolve()
+
+    @property
+    def shard_suffix(self) -> str:
+        """What sets the file of its shard apart from the others', or nothing for the whole."""
+        index, n_shards = self.shard
+        return f".{index}-of-{n_shards}" if n_shards > 1 else ""
 
     def runs(self) -> Iterator[RunId]:
         """Yield this shard's runs. Shards take turns, so each gets its part of every task."""
@@ -67,7 +77,7 @@ class Plan:
         """Return the task of this name, with the limits that apply to its runs."""
         return self.tasks[task].model_copy(update=self.limits)
 
-    def job(self, run: RunId) -> Job:
+    def job(self, run: RunId, plan_number: int = 0) -> Job:
         """Return what a worker needs to do `run`."""
         task = self.limited(run.task)
         return Job(
@@ -78,6 +88,8 @@ class Plan:
             key=self.key,
             folder=os.getcwd(),
             env_path=env_path(task.env),
+            save_model=self.save_models,
+            plan_number=plan_number,
         )
 
     def extra_sources(self, job: Job, result: Result) -> dict[str, str]:
@@ -90,6 +102,7 @@ class Plan:
         task = job.task
         error = result.error and public_text(result.error, self.settings)
         official = shipped_tasks().get(task.name, self.tasks[task.name])
+        is_unchanged = task.hash == official.hash and task.limits == official.limits
         measured = {"steps": 0, "wall_time_s": 0.0, "cpu_time_s": 0.0, **result.fields}
         if result.status != "ok":
             measured |= TRACKS[task.track].failed_scores
@@ -115,8 +128,9 @@ class Plan:
             budget=task.budget,
             time_limit_s=task.time_limit_s,
             memory_limit_mb=task.memory_limit_mb,
-            ranked=task.hash == official.hash and task.limits == official.limits,
+            ranked=is_unchanged and self.learner.entry_point != OUTSIDE,
             suite=self.suite,
+            point=public_settings(self.point),
             ladder=task.ladder,
             rung=task.rung,
             rank_by=task.rank_by,
@@ -129,37 +143,36 @@ class Plan:
 
 
 def make_plan(
-    learner: str | Callable[..., Any],
+    learner: str | Callable[..., Any] | Learner,
     *,
-    suite: str | os.PathLike[str] | None,
-    tasks: Sequence[str] | None,
-    worlds: int | None,
-    repeats: int,
-    name: str | None,
-    settings: dict[str, Any] | None,
+    suite: str | os.PathLike[str] | None = None,
+    tasks: Sequence[str] | None = None,
+    worlds: int | None = None,
+    repeats: int = 1,
+    name: str | None = None,
+    settings: dict[str, Any] | None = None,
     key: str,
-    time_limit_s: float | None,
-    memory_limit_mb: int | None,
-    shard: str | None,
+    time_limit_s: float | None = None,
+    memory_limit_mb: int | None = None,
+    shard: str | None = None,
+    save_models: bool = False,
 ) -> Plan:
     """Return the plan for these arguments, which are those of `evaluate`.
 
     Raises:
         UsageError: for a bad argument, a learner or suite that is not found, or a task that cannot be built.
     """
-    found = find_learner(learner)
+    found = learner if isinstance(learner, Learner) else find_learner(learner)
     if settings and found.entry_point == SUPERVISED:
         raise UsageError(f"{SUPERVISED} has no settings. Leave out {', '.join(map(repr, settings))}.")
+    if save_models and found.entry_point == ORACLE:
+        raise UsageError(f"{ORACLE} has no model to save. ground_truth(task_env(...)) gives what it reads.")
     chosen = choose_tasks(suite, tasks)
-    limits: dict[str, Any] = {}
     try:
         n_worlds = check_count("worlds", chosen.n_worlds if worlds is None else worlds, 1, MAX_WORLDS)
         n_runs = len(chosen.tasks) * n_worlds * check_count("repeats", repeats, 1)
         check_count("the number of runs", n_runs, 1, MAX_RUNS)
-        if time_limit_s is not None:
-            limits["time_limit_s"] = check_number("the time limit", time_limit_s, 0.001, 10**9)
-        if memory_limit_mb is not None:
-            limits["memory_limit_mb"] = check_count("the memory limit", memory_limit_mb, 1, 10**9)
+        limits = _limits(time_limit_s, memory_limit_mb)
     except ValueError as error:
         raise UsageError(str(error)) from None
     plan = Plan(
@@ -175,6 +188,16 @@ def make_plan(
         n_repeats=int(repeats),
         shard=parse_shard(shard),
         env_sources={env: env_sources(env) for env in {task.env for task in chosen.tasks.values()}},
+        save_models=bool(save_models),
     )
     check_tasks(plan.tasks, plan.key)
     return plan
+
+
+def _limits(time_limit_s: float | None, memory_limit_mb: int | None) -> dict[str, Any]:
+    limits: dict[str, Any] = {}
+    if time_limit_s is not None:
+        limits["time_limit_s"] = check_number("the time limit", time_limit_s, 0.001, 10**9)
+    if memory_limit_mb is not None:
+        limits["memory_limit_mb"] = check_count("the memory limit", memory_limit_mb, 1, 10**9)
+    return limits

@@ -31,7 +31,7 @@ def choose_tasks(suite: str | os.PathLike[str] | None, names: Sequence[str] | No
     Raises:
         UsageError: for a bad suite, an unknown task, or tasks of different tracks.
     """
-    with _working_directory_on_path():
+    with working_directory_on_path():
         chosen = load_suite(suite or "quick") if suite or not names else None
     own = {task.name: task for task in chosen.tasks} if chosen else {}
     known = shipped_tasks() | own
@@ -52,7 +52,7 @@ def choose_tasks(suite: str | os.PathLike[str] | None, names: Sequence[str] | No
 
 def check_tasks(tasks: dict[str, Task], key: str) -> None:
     """Raise `UsageError` now, and not hours in, if a task's first world on `key` cannot be built."""
-    with _working_directory_on_path():
+    with working_directory_on_path():
         for task in tasks.values():
             check_task(task, key)
 
@@ -70,8 +70,8 @@ def env_sources(env: str) -> dict[str, str]:
 
 
 @contextmanager
-def _working_directory_on_path() -> Iterator[None]:
-    """It goes last, so that a stray file there hides no installed module."""
+def working_directory_on_path() -> Iterator[None]:
+    """Meanwhile, let modules load from there. It goes last, so that a stray file hides no installed one."""
     folder = os.getcwd()
     is_new = folder not in sys.path
     if is_new:

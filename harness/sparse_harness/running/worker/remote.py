@@ -80,6 +80,10 @@ class RemoteLearner:
             policy=self._act if message.fields.get("has_policy") else None,
         )
 
+    def pickled_model(self) -> bytes:
+        """Return the model as its process pickles it. The errors are those of `learn`."""
+        return b"".join(array.tobytes() for array in self._ask("save").arrays if array is not None)
+
     def _serve(self, message: Message) -> None:
         kind, fields, arrays = message
         if kind == "progress":

@@ -21,6 +21,7 @@ from sparse_harness.running.processes.wire import ConnectionLost
 from sparse_harness.running.worker.host_handle import Host
 from sparse_harness.running.worker.output import Output
 from sparse_harness.running.worker.remote import LearnerFailed, RemoteLearner
+from sparse_harness.running.worker.saving import with_model
 from sparse_harness.running.worker.watchdog import Watchdog
 from sparse_harness.seeds import run_seeds
 from sparse_harness.tracks.registry import open_trial
@@ -66,7 +67,7 @@ class Supervisor:
             result,
             fields=outcome.scores | measured,
             output=self._output.take() + result.output,
-            arrays=_npz(outcome.arrays | learner.curves),
+            arrays=npz_bytes(outcome.arrays | learner.curves),
             extra_sources=learner.extra_sources,
         )
 
@@ -91,7 +92,10 @@ def _run_to_the_end(
     """Learn, score, and end the learner's processes. A limit that was passed overrides any other result."""
     try:
         result, outcome = _learn_and_score(job, trial, remote, watchdog)
-        host.end_run()
+        if job.save_model and result.status == "ok" and watchdog.breach is None:
+            result = with_model(result, job.task, trial, host)
+        if not host.closed:
+            host.end_run()
     except UsageError:
         host.close()
         raise
@@ -111,7 +115,7 @@ def _learn_and_score(
     try:
         with with_sources_on_disk(job.learner) as learner:
             settings = {**job.settings, **trial.labels}
-            model = remote.learn(learner=learner, settings=settings, folder=job.folder)
+            model = remote.learn(learner=learner, settings=settings, folder=job.folder, checks=job.checks)
             return Result(status="ok"), trial.judge(model)
     except LearnerFailed as failure:
         if failure.status == "usage":
@@ -145,10 +149,11 @@ def _run_oracle(trial: Trial) -> Result:
         "wall_time_s": round(time.monotonic() - start, 3),
         "cpu_time_s": round(time.process_time() - cpu_start, 3),
     }
-    return Result(status="ok", fields=outcome.scores | times, arrays=_npz(outcome.arrays))
+    return Result(status="ok", fields=outcome.scores | times, arrays=npz_bytes(outcome.arrays))
 
 
-def _npz(arrays: dict[str, Array]) -> bytes:
+def npz_bytes(arrays: dict[str, Array]) -> bytes:
+    """Return a run's arrays as the content of an npz file, or nothing if it has none."""
     file = io.BytesIO()
     if arrays:
         named: dict[str, Any] = {

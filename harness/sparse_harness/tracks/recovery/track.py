@@ -8,7 +8,7 @@ from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.metrics import METRICS
 from sparse_harness.tracks.recovery.recorded_trial import recorded_trial
-from sparse_harness.tracks.recovery.trial import recovery_trial, task_world
+from sparse_harness.tracks.recovery.trial import recovery_trial, task_environment, task_world
 from sparse_harness.tracks.track import Fields, Track, Trait
 from sparse_harness.tracks.trial import Trial
 
@@ -70,6 +70,7 @@ RECOVERY = Track(
     fingerprint=METRICS["rec_loss"],
     open_trial=_open_trial,
     check_task=_check_task,
+    make_env=task_environment,
     contradiction=_contradiction,
     draw=_draw,
     traits=[

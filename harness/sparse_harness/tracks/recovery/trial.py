@@ -27,6 +27,13 @@ from sparse_harness.tracks.trial import Outcome, Trial
 
 def task_world(task: Task, seeds: Seeds) -> World:
     """Draw the world of a run, or raise `UsageError` if the task does not describe one."""
+    return ground_truth(task_environment(task, seeds))
+
+
+def task_environment(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
+    """Make the environment of that world, or raise `UsageError` likewise."""
+    if task.recording:
+        raise UsageError(f"The task {task.name!r} is a recording, so it has no environment.")
     if "world_seed" in task.settings:
         raise UsageError(f"The task {task.name!r} sets world_seed, which each run derives itself. Remove it.")
     if "max_episode_steps" in task.settings:  # gym.make would take it, and no run would obey it.
@@ -34,9 +41,9 @@ def task_world(task: Task, seeds: Seeds) -> World:
     settings: dict[str, Any] = {**task.settings, "world_seed": seeds.world}
     try:
         env = gym.make(task.env, **settings)
-        world = ground_truth(env)
+        ground_truth(env)  # It refuses an environment that has none.
         check_wrappers(env, whole_steps=True)
-        return world
+        return env
     except (ValueError, TypeError, ImportError, gym.error.Error) as error:
         if isinstance(error, TypeError) and "argument 'world_seed'" in str(error):
             raise UsageError(

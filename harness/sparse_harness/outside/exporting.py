@@ -1,0 +1,70 @@
+"""Writes the training steps and the held-out observations of some runs."""
+
+import json
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from sparse_harness.contract.images import as_images, is_image
+from sparse_harness.errors import UsageError
+from sparse_harness.outside import files
+from sparse_harness.outside.questions import questions
+from sparse_harness.references import OUTSIDE
+from sparse_harness.running.learners.finding import Learner
+from sparse_harness.running.planning.plan import make_plan
+from sparse_harness.running.planning.tasks import working_directory_on_path
+from sparse_harness.seeds import run_seeds
+from sparse_harness.suites import shipped_suites
+from sparse_harness.tasks import Task
+from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.trial import Trial
+
+OUTSIDE_CODE = Learner(name=OUTSIDE, entry_point=OUTSIDE, source_hash=OUTSIDE)
+_TOLD = ("n_obs", "observation_shape", "n_actions", "n_inputs", "n_latents", "horizon", "discount", "seed")
+
+
+def export_runs(
+    folder: Path, *, suite: str | None, tasks: Sequence[str] | None, worlds: int | None, key: str
+) -> Iterator[Path]:
+    """Write an export, and yield each run's folder when it is done. The options are those of `evaluate`.
+
+    Raises:
+        UsageError: for a bad option, or a folder that holds anything but this same export.
+    """
+    plan = make_plan(OUTSIDE_CODE, suite=suite, tasks=tasks, worlds=worlds, key=key)
+    manifest = files.Manifest(
+        suite=plan.suite if suite is None or suite in shipped_suites() else suite,
+        tasks={name: task.hash for name, task in plan.tasks.items()},
+        worlds=plan.n_worlds,
+        key_hash=files.key_hash(key),
+    )
+    is_same = (folder / files.MANIFEST).is_file() and files.read_manifest(folder) == manifest
+    if folder.exists() and not is_same and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} holds other files, or another export. Choose a new --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / files.MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    for task, world in product(plan.tasks.values(), range(plan.n_worlds)):
+        place = files.run_folder(folder, task.name, world)
+        _write_run(place, task, world, key)
+        yield place
+
+
+def quiet_trial(task: Task, world: int, key: str) -> Trial:
+    """Open the trial of a run. The task's warnings were shown when it was planned."""
+    with warnings.catch_warnings(action="ignore"), working_directory_on_path():
+        return open_trial(task, run_seeds(key, task.name, world))
+
+
+def _write_run(place: Path, task: Task, world: int, key: str) -> None:
+    trial = quiet_trial(task, world, key)
+    problem = trial.problem()
+    place.mkdir(exist_ok=True)
+    told = {name: getattr(problem, name) for name in _TOLD}
+    (place / files.FACTS).write_text(json.dumps(told) + "\n", encoding="utf-8")
+    problem.collect().save(place / files.TRAIN)
+    rows = questions(trial, np.random.default_rng([run_seeds(key, task.name, world).probes, 3]))
+    shape = problem.observation_shape
+    np.savez_compressed(place / files.TEST, observations=as_images(rows, shape) if is_image(shape) else rows)

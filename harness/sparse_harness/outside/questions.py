@@ -1,0 +1,81 @@
+"""The observations that a judge asks a decoder about, and a decoder that looks its answers up in a table.
+
+Both work through the judge alone, so any track's tasks can be exported.
+"""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from sparse_envs.arrays import Array, IntArray
+from sparse_harness.contract.model import Model
+from sparse_harness.errors import UsageError
+from sparse_harness.tracks.trial import Trial
+
+# This many rows stand twice, at places that differ from world to world.
+N_TWINS = 256
+# Twins' features differ by 0 for a decoder, and by about 1 for the features of any other rows.
+MAX_TWIN_DIFFERENCE = 0.5
+_N_DIRECTIONS = 4
+# In deviations. Another machine may round an observation otherwise, and an image's pixel by a whole step.
+_MAX_DISTANCE = 0.05
+
+
+def questions(trial: Trial, rng: np.random.Generator) -> Array:
+    """Return `(N, n_obs)` rows in random order: each that the judge decodes, and `N_TWINS` of them again."""
+    rows: dict[bytes, Array] = {}
+
+    def note(observations: Array) -> Array:
+        for row in observations:
+            if (name := _name(row)) not in rows:
+                rows[name] = row.copy()
+        return np.zeros((len(observations), 1))
+
+    trial.judge(Model(note))
+    distinct = list(rows.values())
+    twins = rng.choice(len(distinct), min(N_TWINS, len(distinct)), replace=False)
+    return np.array(
+        [distinct[index] for index in rng.permutation(np.append(np.arange(len(distinct)), twins))]
+    )
+
+
+def first_places(rows: Array) -> IntArray:
+    """Return, for each row, the first place at which an equal row stands."""
+    places: dict[bytes, int] = {}
+    return np.array([places.setdefault(_name(row), place) for place, row in enumerate(rows)])
+
+
+def twin_difference(features: Array, firsts: IntArray) -> float:
+    """Return the squared difference between the features of equal rows, over that between any two of them."""
+    twins = np.flatnonzero(firsts != np.arange(len(firsts)))
+    pairs = np.array([features[twins], features[firsts[twins]]])
+    pairs = pairs[:, :, np.ptp(pairs, axis=(0, 1)) > 0]
+    if not pairs.size:
+        return 0.0
+    pairs /= abs(pairs).max(axis=(0, 1))  # Squares of huge features would overflow.
+    return float(np.mean((pairs[0] - pairs[1]) ** 2 / pairs.var(axis=(0, 1))) / 2)
+
+
+def table_decoder(rows: Array, features: Array, stale: UsageError) -> Callable[[Array], Array]:
+    """Return a decoder that gives each of `rows` its `features`, and raises `stale` for any other row."""
+    deviations = rows.std(axis=0, dtype=float)
+    scale = np.maximum(deviations, 1e-6 * deviations.max() or 1) * np.sqrt(rows.shape[1])
+    directions = np.random.default_rng(0).normal(size=(rows.shape[1], _N_DIRECTIONS)) / scale[:, None]
+    pieces = np.array_split(rows, 1 + rows.size // 2**22)  # A product copies its rows in double precision.
+    tree = KDTree(np.vstack([piece @ directions for piece in pieces]))
+
+    def decode(observations: Array) -> Array:
+        if observations.shape[1] != rows.shape[1]:
+            raise stale
+        distances, places = tree.query(observations @ directions)
+        if distances.max() > _MAX_DISTANCE:
+            raise stale
+        return features[places]
+
+    return decode
+
+
+def _name(row: Array) -> bytes:
+    return hashlib.sha1(row.tobytes(), usedforsecurity=False).digest()

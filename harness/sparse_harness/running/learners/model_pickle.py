@@ -1,0 +1,69 @@
+"""Pickles a model in its learner's process, with the local code that it needs."""
+
+import io
+import sys
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import cloudpickle
+
+from sparse_harness.contract.model import Model
+from sparse_harness.contract.problem import Problem
+from sparse_harness.running.learners.extra_sources import is_local
+
+_CACHED_FUNCTION = type(lru_cache(print))
+# Installed like any library, even where an editable install makes its files look local.
+_BASELINES = "sparse_baselines"
+
+
+def pickle_model(model: Model) -> bytes:
+    """Return a pickle that holds the functions and classes of the learner's own files, and names all others.
+
+    It then loads from any folder, and after those files have changed. If they hold something that cannot be
+    pickled, such as a lock in a global, they are only named too.
+
+    Raises:
+        Exception: whatever pickling the model itself raises.
+    """
+    modules = [module for module in list(sys.modules.values()) if _is_own(module)]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    with suppress(Exception):
+        return _dump(model)
+    for module in modules:
+        cloudpickle.unregister_pickle_by_value(module)
+    return _dump(model)
+
+
+def _dump(model: Model) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(model)
+    return file.getvalue()
+
+
+def _is_own(module: Any) -> bool:
+    if type(module) is not ModuleType or sys.modules.get(module.__name__) is not module:
+        return False
+    file = Path(vars(module).get("__file__") or "")
+    is_baseline = module.__name__.partition(".")[0] == _BASELINES
+    return file.suffix == ".py" and not is_baseline and is_local(file) and file.is_file()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also takes what models often hold, and cloudpickle refuses or only names."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Problem):  # A closure that reads `problem.n_latents` holds the whole problem.
+            facts = {name: value for name, value in vars(obj).items() if name[0] != "_" and name != "env"}
+            return SimpleNamespace, (), facts
+        if isinstance(obj, cached_property):
+            return cached_property, (obj.func,), {"attrname": obj.attrname}
+        if (
+            isinstance(obj, _CACHED_FUNCTION)
+            and obj.__module__ in cloudpickle.list_registry_pickle_by_value()
+        ):
+            return lru_cache, (obj.__wrapped__,)
+        return super().reducer_override(obj)
