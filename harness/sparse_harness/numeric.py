@@ -17,8 +17,8 @@ def as_numpy(values: Any) -> Any:
     return (values.double() if values.is_floating_point() else values).numpy()
 
 
-def finite_array(name: str, values: Any, n_axes: int, error: type[Exception] = ValueError) -> Array:
-    """Return `values` in float64, or raise `error` unless they are finite reals along `n_axes` axes."""
+def real_array(name: str, values: Any, n_axes: int, error: type[Exception] = ValueError) -> Array:
+    """Return `values` in float64, or raise `error` unless they are real numbers along `n_axes` axes."""
     if np.ma.is_masked(values):
         raise error(f"{name} has masked entries. Drop those rows, or fill them in.")
     try:
@@ -33,6 +33,12 @@ def finite_array(name: str, values: Any, n_axes: int, error: type[Exception] = V
         raise error(
             f"{name} has shape {array.shape}, but must have {n_axes} {'axes' if n_axes > 1 else 'axis'}."
         )
+    return array
+
+
+def finite_array(name: str, values: Any, n_axes: int, error: type[Exception] = ValueError) -> Array:
+    """Do what `real_array` does, and also raise `error` for a NaN or an infinity."""
+    array = real_array(name, values, n_axes, error)
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(array))[0]
         raise error(f"{name} holds {array[tuple(place)]} at {place.tolist()}, but must be finite (no NaN).")

@@ -6,8 +6,9 @@ ORACLE = "oracle"
 SUPERVISED = "supervised"
 # The modules of its code, the first of which has its `learn`.
 SUPERVISED_MODULES = (
-    "sparse_harness.tracks.recovery.supervised",
-    "sparse_harness.tracks.recovery.supervised_networks",
+    "sparse_harness.tracks.recovery.supervised.learner",
+    "sparse_harness.tracks.recovery.supervised.networks",
+    "sparse_harness.tracks.recovery.supervised.training",
 )
 # Each is both a name for `sparse-envs run` and the `entry_point` of its records.
 REFERENCES = (ORACLE, SUPERVISED)

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from sparse_envs import ground_truth
-from sparse_harness import Unsupported, UsageError, evaluate
+from sparse_harness import Problem, Unsupported, UsageError, evaluate
 from sparse_harness.contract.images import as_rows
-from sparse_harness.tracks.recovery import supervised
 from sparse_harness.tracks.recovery.rollouts import covering_ledger, labelled_steps
+from sparse_harness.tracks.recovery.supervised import learner as supervised
 
 
 def steps_of(env, n_steps, **settings):
@@ -28,22 +28,23 @@ def steps_of(env, n_steps, **settings):
     ],
 )
 def test_each_label_is_the_state_behind_a_step_of_the_covering_policy(env, settings):
-    world, data, latents = steps_of(env, 230, **settings)
+    world, data, latents, later = steps_of(env, 230, **settings)
+    np.testing.assert_allclose(as_rows(world.encode(later)), data.next_observations, atol=1e-9)
     np.testing.assert_allclose(as_rows(world.encode(latents)), data.observations, atol=1e-9)
     plain = covering_ledger(world, 230, np.random.default_rng(0)).history()
     np.testing.assert_array_equal(data.next_observations, plain.next_observations)
 
 
 def test_a_linear_encoder_is_undone_by_a_matrix():
-    world, data, latents = steps_of("SparseLinear-v0", 100, n_obs=8)
+    world, data, latents, _ = steps_of("SparseLinear-v0", 100, n_obs=8)
     decoder = supervised.train_decoder(data.observations, latents, (8,), 0.001, 0)
-    np.testing.assert_allclose(decoder @ world.E, np.diag(1 / latents.std(axis=0)), atol=1e-9)
+    np.testing.assert_allclose(decoder @ world.E, np.eye(world.n_latents), atol=1e-9)
 
 
 @pytest.mark.parametrize("image_size", [16, 32, 48])
 def test_training_depends_on_its_seed_alone(image_size, monkeypatch):
-    monkeypatch.setattr(supervised, "IMAGE_ROUNDS", (3,))
-    world, data, latents = steps_of(
+    monkeypatch.setattr(supervised, "IMAGES", supervised.Schedule((3,), 32))
+    world, data, latents, _ = steps_of(
         "SparseLinear-v0", 40, n_latents=4, mixing="sprites", image_size=image_size
     )
     networks = [
@@ -55,8 +56,9 @@ def test_training_depends_on_its_seed_alone(image_size, monkeypatch):
 
 
 def test_too_few_steps_are_declined():
+    _, data, latents, _ = steps_of("SparseLinear-v0", 19)
     with pytest.raises(Unsupported, match="at least 20 steps"):
-        supervised.train_decoder(np.eye(19), np.eye(19), (19,), 0.01, 0)
+        supervised.learn(Problem.from_transitions(data), latents=latents, tolerance=0.01)
 
 
 def test_it_takes_no_settings_and_cannot_be_checked(invoke):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.errors import InvalidModel
-from sparse_harness.numeric import finite_array
+from sparse_harness.numeric import finite_array, real_array
 
 # From `(N, n_obs)` observations and `(N, n_actions)` masks of the legal actions to `N` actions.
 Policy = Callable[[Array, BoolArray], Any]
@@ -36,12 +36,15 @@ class Model:
         state_matrix: `(n_features, n_features)`. Give both matrices, or neither and the harness fits them.
         action_matrix: `(n_features, n_inputs)`.
         bias: `(n_features,)`; zero by default.
+        transition: `transition(features, inputs) -> next features`, batched, in place of the matrices: a
+            callable on arrays, or a torch module. The harness reads its graph off what it returns.
         policy: `policy(observations, masks) -> actions`, batched. Its return is shown, and not ranked.
         refit: whether the matrices are only for the caller's own use. The harness then sets them aside, and
             scores the model as one without matrices.
 
     Raises:
-        InvalidModel: for an array that is not finite or has the wrong shape, or only one of the matrices.
+        InvalidModel: for an array that is not finite or has the wrong shape, or only one of the matrices,
+            or matrices beside a transition.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class Model:
         state_matrix: ArrayLike | None = None,
         action_matrix: ArrayLike | None = None,
         bias: ArrayLike | None = None,
+        transition: Callable[[Any, Any], Any] | None = None,
         policy: Policy | None = None,
         refit: bool = False,
     ) -> None:
@@ -61,6 +65,11 @@ class Model:
             raise InvalidModel("The policy must be a function: policy(observations, masks) -> actions.")
         self.policy = policy
         self.refit = refit
+        if transition is not None and not callable(transition):
+            raise InvalidModel("The transition must be a function: transition(features, inputs) -> features.")
+        if transition is not None and state_matrix is not None:
+            raise InvalidModel("Give a transition or the matrices, not both.")
+        self.transition = transition
         if (state_matrix is None) != (action_matrix is None) or (state_matrix is None and bias is not None):
             raise InvalidModel("Give both state_matrix and action_matrix, or neither and no bias.")
         self.state_matrix = self.action_matrix = self.bias = None
@@ -88,7 +97,7 @@ class Model:
             InvalidModel: if the decoder's output has the wrong shape, or is not finite.
         """
         if callable(self.decoder):
-            features = _one_array(_call(self.decoder, np.array(observations)))
+            features = _call("decoder", self.decoder, observations)
         elif self.decoder.shape[1] == observations.shape[1]:
             features = observations @ self.decoder.T
         else:
@@ -109,6 +118,26 @@ class Model:
             )
         return features
 
+    def predict(self, features: Array, inputs: Array) -> Array:
+        """Return the next features by the transition or the matrices, a row for each row of the arguments.
+
+        Raises:
+            InvalidModel: if the model has neither, or they do not fit these features and inputs.
+        """
+        if self.transition is not None:
+            output = _call("transition", self.transition, features, inputs)
+            predicted = real_array("The transition's output", output, 2, InvalidModel)
+            if predicted.shape != features.shape:
+                raise InvalidModel(
+                    f"The transition turned features of shape {features.shape} into {predicted.shape}. "
+                    "Return the next value of each feature."
+                )
+            return predicted
+        if (dynamics := self.dynamics) is None:
+            raise InvalidModel("The model has no transition and no matrices, so it predicts nothing.")
+        check_shape(dynamics, features.shape[1], inputs.shape[1])
+        return dynamics.predict(features, inputs)
+
 
 def checked_model(returned: Any) -> Model:
     """Return what a learner returned, if it is a `Model`."""
@@ -117,6 +146,15 @@ def checked_model(returned: Any) -> Model:
             f"Expected a sparse_harness.Model, but got {type(returned).__name__}. Return Model(decoder)."
         )
     return returned
+
+
+def check_shape(dynamics: Dynamics, n_features: int, n_inputs: int) -> None:
+    """Raise `InvalidModel` unless the matrices are for this many features and inputs."""
+    if dynamics.action_matrix.shape != (n_features, n_inputs):
+        raise InvalidModel(
+            f"action_matrix has shape {dynamics.action_matrix.shape}, but the decoder gives {n_features} "
+            f"features and n_inputs is {n_inputs}. Use ({n_features}, {n_inputs})."
+        )
 
 
 def _dynamics(state_matrix: Any, action_matrix: Any, bias: Any) -> Dynamics:
@@ -131,25 +169,26 @@ def _dynamics(state_matrix: Any, action_matrix: Any, bias: Any) -> Dynamics:
     return Dynamics(m_s, m_a, b)
 
 
-def _one_array(output: Any) -> Any:
-    """Refuse what a probabilistic encoder returns: `(mu, logvar)`, a dictionary or a distribution."""
+def _call(role: str, function: Any, *arguments: Array) -> Any:
+    """Call the decoder or the transition on copies, and refuse what only a probabilistic one returns."""
+    output = _run(function, [np.array(argument) for argument in arguments])
     is_pair = isinstance(output, tuple | list) and any(getattr(part, "ndim", 0) > 1 for part in output)
     if is_pair or isinstance(output, Mapping) or hasattr(output, "log_prob"):
         raise InvalidModel(
-            f"The decoder returned a {type(output).__name__}, but must return one array of features. If it "
+            f"The {role} returned a {type(output).__name__}, but must return one array of features. If it "
             "describes a distribution, as (mu, logvar) does, return the posterior mean alone."
         )
     return output
 
 
-def _call(decoder: Any, observations: Array) -> Any:
+def _run(function: Any, arguments: list[Array]) -> Any:
     torch = sys.modules.get("torch")
-    if torch is None or not isinstance(decoder, torch.nn.Module):
-        return decoder(observations)
-    modes = [(module, module.training) for module in decoder.modules()]
+    if torch is None or not isinstance(function, torch.nn.Module):
+        return function(*arguments)
+    modes = [(module, module.training) for module in function.modules()]
     try:
         with torch.no_grad():
-            return decoder.eval()(torch.as_tensor(observations, dtype=torch.float32))
+            return function.eval()(*(torch.as_tensor(each, dtype=torch.float32) for each in arguments))
     finally:
         for module, training in modes:
             module.training = training

@@ -107,13 +107,16 @@ def _send_progress(wire: Wire, problem: Problem) -> None:
 def _send_model(wire: Wire, model: Model) -> None:
     dynamics = model.claimed_dynamics or (None, None, None)
     matrix = None if callable(model.decoder) else np.asarray(model.decoder, dtype=float)
-    wire.send("model", [matrix, *dynamics], has_policy=model.policy is not None)
+    has = {"has_transition": model.transition is not None, "has_policy": model.policy is not None}
+    wire.send("model", [matrix, *dynamics], **has)
 
 
 def _answer(model: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
-    """Return the arrays and the fields that answer a request to act or to decode."""
+    """Return the arrays and the fields that answer a request to save, to predict, to act or to decode."""
     if message.kind == "save":
         return [np.frombuffer(pickle_model(model), np.uint8)], {}
+    if message.kind == "predict":
+        return [model.predict(*message.arrays)], {}
     if message.kind == "act":
         assert model.policy is not None
         actions = np.asarray(as_numpy(model.policy(*message.arrays)))

@@ -51,13 +51,13 @@ class RemoteLearner:
         self._server = StepServer(wire, watchdog, trial.source) if isinstance(trial.source, Ledger) else None
 
     def learn(self, **request: Any) -> Model:
-        """Run the learner, and return its model, whose decoder and policy call back into its process.
+        """Run the learner, and return its model, whose functions call back into its process.
 
         Args:
             request: what its process needs besides the trial: the learner, its settings and its folder.
 
         Raises:
-            LearnerFailed: if the learner raised. Its decoder and policy raise this too.
+            LearnerFailed: if the learner raised. The model's functions raise this too.
             ConnectionLost: if its process died, or broke the protocol.
             InvalidModel: if its matrices do not make a model.
         """
@@ -77,6 +77,7 @@ class RemoteLearner:
             state_matrix=state_matrix,
             action_matrix=action_matrix,
             bias=bias,
+            transition=self._predict if message.fields.get("has_transition") else None,
             policy=self._act if message.fields.get("has_policy") else None,
         )
 
@@ -104,6 +105,9 @@ class RemoteLearner:
         features = sparse.csr_array(tuple(answer.arrays), shape=tuple(answer.fields["shape"]))
         features.check_format(full_check=True)
         return features
+
+    def _predict(self, features: Array, inputs: Array) -> Any:
+        return self._ask("predict", features, inputs).arrays[0]
 
     def _act(self, observations: Array, masks: BoolArray) -> Any:
         return self._ask("act", observations, masks).arrays[0]

@@ -7,8 +7,7 @@ entries set to zero. Every score uses this pruned form, so nothing that goes unc
 import numpy as np
 
 from sparse_envs.arrays import Array
-from sparse_harness.contract.model import Dynamics
-from sparse_harness.errors import InvalidModel
+from sparse_harness.contract.model import Dynamics, check_shape
 from sparse_harness.numeric import sums_to_one
 from sparse_harness.tracks.recovery.features import Alignment
 
@@ -17,11 +16,7 @@ PRUNED_BELOW = 0.02
 
 def place_dynamics(dynamics: Dynamics, features: Array, n_inputs: int, alignment: Alignment) -> Dynamics:
     """Rewrite a learner's own matrices for the placed features, with constant ones folded into the bias."""
-    if dynamics.action_matrix.shape != (features.shape[1], n_inputs):
-        raise InvalidModel(
-            f"action_matrix has shape {dynamics.action_matrix.shape}, but the decoder gives "
-            f"{features.shape[1]} features and n_inputs is {n_inputs}. Use ({features.shape[1]}, {n_inputs})."
-        )
+    check_shape(dynamics, features.shape[1], n_inputs)
     varies = alignment.varies
     scale = alignment.feature_scale
     origin = alignment.origin
@@ -39,6 +34,11 @@ def joined(dynamics: Dynamics, inputs: Array) -> Array:
     if sums_to_one(inputs):
         return np.hstack([state_matrix, action_matrix + bias[:, None], np.zeros((len(bias), 1))])
     return np.hstack([state_matrix, action_matrix, bias[:, None]])
+
+
+def split(matrix: Array) -> Dynamics:
+    """Return the three parts of `[M_s | M_a | b]`."""
+    return Dynamics(matrix[:, : len(matrix)], matrix[:, len(matrix) : -1], matrix[:, -1])
 
 
 def without_small(matrix: Array) -> Array:

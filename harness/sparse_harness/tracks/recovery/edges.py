@@ -18,8 +18,8 @@ def edge_scores(pruned: Array, unpruned: Array, truth: Array) -> dict[str, Any]:
     is_edge = truth[:, :-1] != 0
     nnz = int(np.count_nonzero(pruned))
     reference_nnz = int(is_edge.sum())
-    n_shared = int(np.count_nonzero(_possible_edges(pruned, len(truth))[is_edge]))
-    strengths = np.nan_to_num(abs(_possible_edges(unpruned, len(truth))))
+    n_shared = int(np.count_nonzero(possible_edges(pruned, len(truth))[is_edge]))
+    strengths = np.nan_to_num(abs(possible_edges(unpruned, len(truth))))
     # Rounding error must not order entries that are equal.
     strengths = (strengths / (strengths.max() or 1.0)).round(10)
     return {
@@ -32,6 +32,6 @@ def edge_scores(pruned: Array, unpruned: Array, truth: Array) -> dict[str, Any]:
     }
 
 
-def _possible_edges(aligned: Array, n_latents: int) -> Array:
-    """Return the entries that the truth could have: none of a spare feature, and no bias."""
+def possible_edges(aligned: Array, n_latents: int) -> Array:
+    """Return an aligned model's entries that the truth could have: none of a spare feature, and no bias."""
     return np.hstack([aligned[:n_latents, :n_latents], aligned[:n_latents, len(aligned) : -1]])

@@ -9,11 +9,11 @@ from scipy.optimize import linear_sum_assignment
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.errors import UsageError
 from sparse_harness.numeric import finite_array, same_length
-from sparse_harness.tracks.recovery.ranks import in_order_of, ranks
+from sparse_harness.tracks.recovery.ranks import in_order_of, standard_ranks
 
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
-_MAX_LOSS = 1e30
+MAX_LOSS = 1e30
 
 
 class ConstantLatent(UsageError):
@@ -75,10 +75,10 @@ class Alignment:
     """
 
     def __init__(self, features: Array, latents: Array) -> None:
-        varies, self.latent_scale = _spread(latents)
+        varies, self.latent_scale = spread(latents)
         if not varies.all():
             raise ConstantLatent(f"Latent {varies.argmin()} never varies, so nothing can be matched to it.")
-        self.varies, self.feature_scale = _spread(features)
+        self.varies, self.feature_scale = spread(features)
         f = features[:, self.varies] / self.feature_scale
         s = latents / self.latent_scale
         f_centred = f - f.mean(axis=0)
@@ -125,7 +125,7 @@ class Alignment:
 
     def losses(self, features: Array, latents: Array) -> Array:
         """Return each latent's mean of those errors, which is always finite."""
-        return np.fmin(self.errors(features, latents).mean(axis=0), _MAX_LOSS)
+        return np.fmin(self.errors(features, latents).mean(axis=0), MAX_LOSS)
 
 
 def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
@@ -136,20 +136,16 @@ def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
     """
     if not features.size:
         return 0.0, 0.0
-    f = np.array([_standard(ranks(column)) for column in features.T.copy()])
-    s = np.array([_standard(ranks(column)) for column in latents.T.copy()])
+    f = standard_ranks(features)
+    s = standard_ranks(latents)
     correlations = f @ s.T / len(latents)
     for i, j in zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True):
         tied = in_order_of(f[i], np.sort(-s[j] if correlations[i, j] < 0 else s[j]))
-        f[i] = _standard(tied)
+        f[i] = (tied - tied.mean()) / tied.std()
     correlations = f @ s.T / len(latents)
     mixing = np.linalg.lstsq(s @ s.T / len(latents), correlations.T, rcond=1e-12)[0].T
     shares = _shares(mixing, np.maximum(1 - (mixing * correlations).sum(axis=1), 0))
     return _matched_sum(shares) / max(shares.shape), _mcc(correlations)
-
-
-def _standard(values: Array) -> Array:
-    return (values - values.mean()) / values.std()
 
 
 def _shares(mixing: Array, residual_variance: Array) -> Array:
@@ -166,7 +162,7 @@ def _matched_sum(weights: Array) -> float:
     return float(weights[linear_sum_assignment(weights, maximize=True)].sum())
 
 
-def _spread(columns: Array) -> tuple[BoolArray, Array]:
+def spread(columns: Array) -> tuple[BoolArray, Array]:
     """Return which columns vary, and the deviations of those."""
     size = np.maximum(abs(columns).max(axis=0), 1e-300)  # Squares of huge or tiny values would be lost.
     scaled = columns / size

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Dynamics
 from sparse_harness.numeric import finite_array, same_length, sums_to_one
-from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
+from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW, split
 from sparse_harness.tracks.recovery.elimination import Regression, invert, supported_columns, unit_gram
 
 MIN_STANDARD_ERRORS = 5.0
@@ -92,7 +92,7 @@ class Moments:
     def full_fit(self) -> Dynamics:
         """Return the least-squares model with every entry."""
         gram, sizes = unit_gram(self.gram)
-        return _split(np.linalg.solve(gram, (self.cross / sizes).T).T / sizes)
+        return split(np.linalg.solve(gram, (self.cross / sizes).T).T / sizes)
 
     def sparse_fit(self, n_errors: float | None = None) -> Dynamics:
         """Return the model of `fit_dynamics`, or one whose entries need only `n_errors` standard errors."""
@@ -110,8 +110,4 @@ class Moments:
             kept = supported_columns(fit, power, floor, self.n_rows, n_errors)
             unridged = self.gram[kept][:, kept] / np.outer(sizes[kept], sizes[kept])
             row[kept] = np.linalg.solve(unridged, target[kept])
-        return _split(weights * unit[:, None] / sizes)
-
-
-def _split(matrix: Array) -> Dynamics:
-    return Dynamics(matrix[:, : len(matrix)], matrix[:, len(matrix) : -1], matrix[:, -1])
+        return split(weights * unit[:, None] / sizes)

@@ -12,12 +12,11 @@ from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.decoding import decode_rowwise, dense, refuse_memory
 from sparse_harness.tracks.recovery import canonical
-from sparse_harness.tracks.recovery.assisted_fit import assisted_fit
 from sparse_harness.tracks.recovery.edges import edge_scores
 from sparse_harness.tracks.recovery.features import Alignment, FeatureScore
-from sparse_harness.tracks.recovery.fit import Moments
-from sparse_harness.tracks.recovery.prediction import Predictions
+from sparse_harness.tracks.recovery.linear_model import LinearAssessor
 from sparse_harness.tracks.recovery.probes import Probes
+from sparse_harness.tracks.recovery.transition_model import TransitionAssessor
 
 MIN_SHARE = 0.95
 # The time of a fit grows with the fourth power of the number of features.
@@ -28,7 +27,7 @@ N_SAMPLES = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Score(FeatureScore):
-    """The scores of one model. Those of the dynamics are None for a world that is not linear.
+    """The scores of one model. Those of the dynamics are None where there are none to judge.
 
     Attributes:
         nnz, reference_nnz: the non-zeros of the pruned model, and of the truth.
@@ -74,7 +73,9 @@ class Rules(NamedTuple):
 def judge(
     model: Model, probes: Probes, data: Transitions | Steps, rules: Rules, rng: np.random.Generator
 ) -> tuple[Score, dict[str, Array]]:
-    """Score a model on probes, with matrices fitted on `data` if it has none.
+    """Score a model on probes. In a linear world, one without dynamics has them fitted on `data`.
+
+    A model with a transition needs probes that were drawn for one.
 
     Returns:
         The scores and, where there is a true graph, the canonical `true_model` and `learned_model`, and
@@ -84,30 +85,43 @@ def judge(
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
         ConstantLatent: if a latent never varies on the probes.
     """
+    graph = probes.graph
     own = model.claimed_dynamics
-    needs_fit = own is None and probes.graph is not None
-    alignment, features, for_fit = _decode(model, probes, data if needs_fit else None, rng)
+    has_dynamics = model.transition is not None or own is not None
+    is_linear = graph is not None and graph.matrices is not None and model.transition is None
+    needs_fit = is_linear and not has_dynamics
+    extras = [data.observations, data.next_observations, probes.noisy_observations] if needs_fit else []
+    parts = [part for part in (*extras, probes.later_observations) if part is not None]
+    alignment, features, others = _decode(model, probes, parts, rng)
     result = Score(**asdict(alignment.summary), fitted_by_harness=needs_fit)
-    if probes.graph is None:
+    if graph is None:
         return replace(result, reason="the world is not linear, so only its features are scored"), {}
-    truth = canonical.true_matrix(*probes.graph, alignment.latent_scale)
-    predictions = Predictions(alignment, probes)
+    if not (is_linear or has_dynamics):
+        return replace(result, reason="the model has no transition, so only its features are scored"), {}
     with np.errstate(over="ignore", invalid="ignore"):
-        if own is None:
-            matrix, unpruned = _fit(for_fit, data.inputs, predictions, int(np.count_nonzero(truth)), rules)
+        if not is_linear:
+            found = TransitionAssessor(model, probes, features, others[-1]).assess(rng)
+        elif own is not None:
+            found = LinearAssessor(alignment, probes).own(own, features)
         else:
-            placed = canonical.place_dynamics(own, features, probes.inputs.shape[1], alignment)
-            unpruned = canonical.joined(placed, probes.inputs)
-            matrix = canonical.without_small(unpruned)
-        fit_losses = predictions.losses(matrix)
-        rollout_loss = float(predictions.rollout_losses(matrix, probes.graph).mean())
-    aligned = canonical.align(matrix, alignment)
-    edges = edge_scores(aligned, canonical.align(unpruned, alignment), truth)
-    result = replace(result, fit_loss=float(fit_losses.mean()), rollout_loss=rollout_loss, **edges)
-    result = _verdict(result, alignment, fit_losses, rules)
+            found = LinearAssessor(alignment, probes).fitted(others, data.inputs, rules.tolerance)
+    aligned = canonical.align(found.pruned, found.alignment)
+    result = replace(
+        result,
+        rec_loss=float(found.alignment.rec_losses.mean()),
+        fit_loss=float(found.fit_losses.mean()),
+        rollout_loss=float(found.rollout_losses.mean()),
+        **edge_scores(aligned, canonical.align(found.unpruned, found.alignment), found.truth),
+    )
+    result = _verdict(result, found.alignment, found.fit_losses, rules)
     if needs_fit and not len(data.inputs) and not result.valid:
         result = replace(result, reason="the model has no matrices, and no steps were taken to fit them on")
-    return result, {"true_model": truth, "learned_model": aligned, "samples": _samples(alignment, probes)}
+    arrays = {
+        "true_model": found.truth,
+        "learned_model": aligned,
+        "samples": _samples(found.alignment, probes),
+    }
+    return result, arrays | found.arrays
 
 
 def _samples(alignment: Alignment, probes: Probes) -> Array:
@@ -120,21 +134,17 @@ def _samples(alignment: Alignment, probes: Probes) -> Array:
 
 
 def _decode(
-    model: Model, probes: Probes, data: Transitions | Steps | None, rng: np.random.Generator
+    model: Model, probes: Probes, others: list[Array], rng: np.random.Generator
 ) -> tuple[Alignment, Array, list[Array]]:
-    """Decode the probes together with all that a fit on `data` needs, so that none can be told apart.
+    """Decode the probes together with `others`, so that none can be told apart.
 
     Returns:
-        The alignment, the probes' features, and the placed features before and after each step of `data`,
-        followed by those of the noisy probes if there are any.
+        The alignment, the probes' features, and the features of each of the others.
     """
     n_features = model.decode(probes.observations[:1]).shape[1]
     if n_features > (most := probes.latents.shape[1] + MAX_SPARE_FEATURES):
         raise InvalidModel(f"The decoder gives {n_features:,} features. This world takes at most {most:,}.")
-    parts = [probes.observations]
-    if data is not None:
-        parts += [data.observations, data.next_observations]
-        parts += [] if probes.noisy_observations is None else [probes.noisy_observations]
+    parts = [probes.observations, *others]
     distinct = None
     if callable(model.decoder):
         # One row for each held-out state, so that common and easy ones are not favoured.
@@ -143,37 +153,11 @@ def _decode(
     decoded = dense(decode_rowwise(model, parts, rng, shuffled_rows=distinct))
     if decoded.shape[1] != n_features:
         raise InvalidModel("The decoder's number of features changes between calls. It must keep no state.")
-    features, *others = np.split(decoded, np.cumsum([len(part) for part in parts[:-1]]))
+    features, *rest = np.split(decoded, np.cumsum([len(part) for part in parts[:-1]]))
     alignment = Alignment(features, probes.latents)
     if distinct is not None:
         refuse_memory(alignment.errors(alignment.features[distinct], probes.latents[distinct]).sum(axis=1))
-    with np.errstate(over="ignore"):
-        return alignment, features, [alignment.place(other) for other in others]
-
-
-def _fit(
-    placed: list[Array], inputs: Array, predictions: Predictions, reference_nnz: int, rules: Rules
-) -> tuple[Array, Array]:
-    """Return the harness's canonical matrix, and the plain least-squares one, from what `_decode` placed."""
-    before, after, *noisy = placed
-    alignment = predictions.alignment
-    if not before.size:
-        nothing = np.zeros((before.shape[1], predictions.regressors.shape[1]))
-        return nothing, nothing
-    if not max(max(part.max(), -part.min()) for part in placed) < 1e100:
-        raise InvalidModel("The features are over 1e100 times as large on the history as on the probes.")
-    fits = [Moments.of(before, inputs, after)]
-    if noisy:
-        covariance = np.atleast_2d(np.cov((noisy[0] - alignment.features).T))
-        fits.insert(0, fits[0].without_noise(covariance))
-    unpruned = canonical.joined(fits[0].full_fit(), predictions.inputs)
-    if alignment.rec_losses.max() > rules.tolerance:  # No pruning could make it valid.
-        return canonical.prune(fits[-1].sparse_fit(), predictions.inputs), unpruned
-
-    def is_valid(matrix: Array) -> bool:
-        return bool(predictions.losses(matrix).max() <= rules.tolerance)
-
-    return assisted_fit(fits, predictions.regressors, reference_nnz, is_valid), unpruned
+    return alignment, features, rest
 
 
 def _verdict(result: Score, alignment: Alignment, fit_losses: Array, rules: Rules) -> Score:

@@ -13,7 +13,9 @@ from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
 from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
-from sparse_harness.tracks.recovery.graph import plot_graph
+from sparse_harness.tracks.recovery.curve_grid import frame_grid, plot_curves
+from sparse_harness.tracks.recovery.edges import possible_edges
+from sparse_harness.tracks.recovery.graph_plot import plot_graph
 from sparse_harness.tracks.run_picture import Band, run_figure
 from sparse_harness.tracks.track import Fields
 
@@ -27,7 +29,7 @@ _GRAPHS = {
 
 def draw_recovery_run(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> Figure:
     """Draw a scored run from its `fields` and its `arrays`, or raise `KeyError` if one is missing."""
-    if fields["nnz"] is None:  # The world is not linear, so there are no matrices.
+    if fields["nnz"] is None:  # Only its features were scored.
         return run_figure(heading, [], arrays)
     n_features, n_columns = arrays["learned_model"].shape
     height = min(2.6 + 0.11 * max(n_features, n_columns - n_features), 7.5)
@@ -38,6 +40,9 @@ def draw_recovery_run(heading: str, fields: Fields, arrays: Mapping[str, Array])
         Band(heatmaps_height, partial(_heatmaps, arrays=arrays, stacked=stacked)),
         Band(2.0, partial(_histograms, arrays=arrays)),
     ]
+    if "true_curves" in arrays:
+        height = min(1.2 + 0.55 * len(arrays["true_curves"]), 9)
+        bands.insert(1, Band(height, partial(_mechanisms, arrays=arrays)))
     if "frames" in arrays:
         bands.insert(0, Band(3.4, partial(_frames, arrays=arrays)))
     return run_figure(heading, bands, arrays)
@@ -59,6 +64,23 @@ def _frames(place: SubFigure, arrays: Mapping[str, Array]) -> None:
     panels[1, -1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, handlelength=0.8)
 
 
+def _mechanisms(place: SubFigure, arrays: Mapping[str, Array]) -> None:
+    """Draw each edge's curve in the truth and in the model, one over the other."""
+    true = arrays["true_curves"]
+    learned = arrays["learned_curves"]
+    n_latents, n_parents = true.shape[:2]
+    axes = place.subplots()
+    inputs = [f"u{index}" for index in range(n_parents - n_latents)]
+    frame_grid(axes, [f"s{index}" for index in range(n_latents)], inputs)
+    scales = np.maximum(abs(true), abs(learned)).max(axis=(1, 2, 3))
+    plot_curves(axes, true, arrays["true_model"][:, :-1] != 0, scales, _EDGE_KINDS["in both"], 3)
+    edges = possible_edges(arrays["learned_model"], n_latents) != 0
+    plot_curves(axes, learned, edges, scales, _EDGE_KINDS["missing"], 0.9)
+    axes.set_title(
+        "Mechanisms: the truth in grey, and the model over it, with the other parents as in 3 probes"
+    )
+
+
 def _pictured(arrays: Mapping[str, Array]) -> dict[str, tuple[str, str]]:
     """Return the models to draw. Pixels have no graph that could be read."""
     return {name: labels for name, labels in _GRAPHS.items() if name in arrays}
@@ -70,7 +92,9 @@ def _graphs(place: SubFigure, arrays: Mapping[str, Array], height: float) -> Non
         matrix = arrays[name]
         inputs = [f"u{index}" for index in range(matrix.shape[1] - len(matrix) - 1)]
         matrix, inputs = (matrix, [*inputs, "bias"]) if matrix[:, -1].any() else (matrix[:, :-1], inputs)
-        plot_graph(axes, matrix, [f"{prefix}{index}" for index in range(len(matrix))], inputs, height, title)
+        features = [f"{prefix}{index}" for index in range(len(matrix))]
+        signed = name == "observation_model" or "true_curves" not in arrays
+        plot_graph(axes, matrix, features, inputs, height, title, signed=signed)
 
 
 def _heatmaps(place: SubFigure, arrays: Mapping[str, Array], stacked: bool) -> None:

@@ -20,6 +20,12 @@ def ranks(values: Array) -> Array:
     return in_order_of(values, np.arange(1.0, len(values) + 1))
 
 
+def standard_ranks(columns: Array) -> Array:
+    """Return `(n_columns, N)`: the standardised ranks in each of `(N, n_columns)` varying columns."""
+    rows = np.array([ranks(column) for column in columns.T.copy()]).reshape(columns.T.shape)
+    return (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
+
+
 def auroc(is_positive: BoolArray, values: Array) -> float | None:
     """Return the chance that a positive has a larger value than a negative, with half for a tie.
 

@@ -44,15 +44,16 @@ def covering_ledger(world: World, n_steps: int, rng: np.random.Generator) -> Led
     return ledger
 
 
-def labelled_steps(world: World, n_steps: int, rng: np.random.Generator) -> tuple[Transitions, Array]:
-    """Return the history of `covering_ledger`, and the `(n_steps, n_latents)` states before its steps."""
+def labelled_steps(world: World, n_steps: int, rng: np.random.Generator) -> tuple[Transitions, Array, Array]:
+    """Return the history of `covering_ledger`, and the true states before and after each of its steps."""
     states: list[Array] = []
     ledger = Ledger(
         world_facts(world, n_steps), lambda n_copies: _StateKeeper(world.batch(n_copies, rng), states)
     )
     _cover(world, ledger, rng)
     by_episode = np.argsort(ledger.rows(0, n_steps)["episodes"], kind="stable")
-    return ledger.history(), np.vstack(states)[by_episode]
+    before, after = np.concatenate(states, axis=1)[:, by_episode]
+    return ledger.history(), before, after
 
 
 def mean_return(world: World, policy: Policy | None, seed: int) -> float:
@@ -70,7 +71,7 @@ def _cover(world: World, ledger: Ledger, rng: np.random.Generator) -> None:
 
 
 class _StateKeeper(RowBatch):
-    """Appends to `states` the true states from which each step starts."""
+    """Appends to `states` the `(2, n_copies, n_latents)` true states before and after each step."""
 
     def __init__(self, batch: WorldBatch, states: list[Array]) -> None:
         super().__init__(batch)
@@ -78,5 +79,7 @@ class _StateKeeper(RowBatch):
         self._states = states
 
     def step(self, copies: Copies, actions: Any) -> Step:
-        self._states.append(self._latents(copies))
-        return super().step(copies, actions)
+        before = self._latents(copies)
+        step = super().step(copies, actions)
+        self._states.append(np.array([before, self._latents(copies)]))
+        return step

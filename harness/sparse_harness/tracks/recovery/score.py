@@ -39,12 +39,13 @@ def score(
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
         ValueError: for a wrapper that changes observations or actions, or data from another world.
     """
+    model = checked_model(model)
     world = ground_truth(env)
     check_wrappers(env, whole_steps=False)
     rng = np.random.default_rng(seed)
     steps: Transitions | Steps | None = data
     if steps is None:
-        needed = checked_model(model).claimed_dynamics is None and world.A_s is not None
+        needed = model.claimed_dynamics is None and model.transition is None and world.A_s is not None
         steps = covering_ledger(
             world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1])
         ).steps()
@@ -53,4 +54,5 @@ def score(
             f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
         )
     rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
-    return judge(checked_model(model), draw_probes(world, rng), steps, rules, rng)[0]
+    probes = draw_probes(world, rng, for_transition=model.transition is not None)
+    return judge(model, probes, steps, rules, rng)[0]

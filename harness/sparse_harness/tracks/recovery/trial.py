@@ -19,7 +19,7 @@ from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.features import ConstantLatent
 from sparse_harness.tracks.recovery.judge import Rules, judge
 from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
-from sparse_harness.tracks.recovery.probes import Probes, draw_probes
+from sparse_harness.tracks.recovery.probes import Probes, draw_probes, unmixed
 from sparse_harness.tracks.recovery.rollouts import labelled_steps, mean_return, world_facts, world_ledger
 from sparse_harness.tracks.recovery.wrappers import check_wrappers
 from sparse_harness.tracks.trial import Outcome, Trial
@@ -74,19 +74,27 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
         return _judge(task, seeds, world, ledger.steps(), model, view)
 
     def oracle() -> Outcome:
-        matrices: dict[str, Any] = {"state_matrix": world.A_s, "action_matrix": world.A_a}
+        dynamics: dict[str, Any] = {"state_matrix": world.A_s, "action_matrix": world.A_a}
+        if _has_mechanisms(world):
+            dynamics = {"transition": world.transition}
         if world.invertible:
-            return judge_on(Model(world.decode, **matrices))
+            return judge_on(Model(world.decode, **dynamics))
         # Nothing undoes this encoder, so the oracle is shown the latents themselves.
-        identity = Model(np.eye(world.n_latents), **matrices)
-        return judge_on(identity, lambda probes: replace(probes, observations=probes.latents))
+        return judge_on(Model(np.eye(world.n_latents), **dynamics), unmixed)
 
     def labelled() -> Trial:
-        data, latents = labelled_steps(world, task.budget, np.random.default_rng(seeds.episodes))
-        labels = {"latents": latents, "tolerance": task.tolerance}
+        data, latents, later = labelled_steps(world, task.budget, np.random.default_rng(seeds.episodes))
+        labels: dict[str, Any] = {"latents": latents, "tolerance": task.tolerance}
+        if _has_mechanisms(world):
+            labels |= {"next_latents": later, "graph": world.graph}
         return Trial(facts, data, partial(_judge, task, seeds, world, data), labels=labels)
 
     return Trial(facts, ledger, judge_on, {ORACLE: oracle}, labelled)
+
+
+def _has_mechanisms(world: World) -> bool:
+    """Whether the world has a true graph that no matrices describe."""
+    return world.graph is not None and world.A_s is None
 
 
 def _judge(
@@ -99,7 +107,7 @@ def _judge(
 ) -> Outcome:
     """Score a model on the run's probes, as `view` shows them, with any fit made on `data`."""
     rng = np.random.default_rng(seeds.probes)
-    probes = draw_probes(world, rng)
+    probes = draw_probes(world, rng, for_transition=model.transition is not None)
     try:
         result, arrays = judge(model, view(probes), data, task_rules(task, world), rng)
     except ConstantLatent as error:

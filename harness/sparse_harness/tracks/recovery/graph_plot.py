@@ -1,0 +1,99 @@
+"""Draws a matrix as a causal graph: features now, and inputs, point to features one step later."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+
+from sparse_envs.arrays import Array
+
+POSITIVE = "#b2182b"
+NEGATIVE = "#2166ac"
+_UNSIGNED = "#333333"
+MAX_EDGES = 10_000
+_INCHES_PER_LABEL = 0.115
+
+
+def plot_graph(
+    axes: Axes,
+    matrix: Array,
+    features: Sequence[str],
+    inputs: Sequence[str],
+    height: float,
+    title: str = "",
+    *,
+    signed: bool = True,
+) -> None:
+    """Draw `[state | inputs]`, with labels where they fit in `height` inches.
+
+    Width shows an edge's size, and colour its sign if it is `signed`.
+    """
+    n_features = len(matrix)
+    sizes = abs(matrix)
+    feature_y = _spaced(n_features)
+    # Each input lies beside the features that it moves, so that few edges cross.
+    pull = sizes[:, n_features:].sum(axis=0)
+    centres = np.where(pull > 0, feature_y @ sizes[:, n_features:] / np.maximum(pull, 1e-300), 2.0)
+    order = np.argsort(centres.round(9), kind="stable")
+    input_y = _spaced(len(inputs))[np.argsort(order)]
+    _plot_edges(axes, matrix[:, :n_features], -1, feature_y, signed)
+    _plot_edges(axes, matrix[:, n_features:], 1, input_y, signed)
+    _plot_nodes(axes, -1, features, height)
+    _plot_nodes(axes, 0, features, height)
+    _plot_nodes(axes, 1, [inputs[index] for index in order], height)
+    arrow = "\N{RIGHTWARDS ARROW}", "\N{LEFTWARDS ARROW}"
+    columns = [f"now {arrow[0]}", "next step", f"{arrow[1]} inputs"][: 3 if inputs else 2]
+    axes.set(xlim=(-1.15, 1.15 if inputs else 0.15), ylim=(1, 0), yticks=[], frame_on=False)
+    axes.set_xticks(range(-1, len(columns) - 1), columns)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False, labelcolor="0.35")
+    n_edges = int(np.count_nonzero(matrix))
+    count = f"{n_edges:,} edge{'s' * (n_edges != 1)}"
+    axes.set_title(f"{title}: {count}" if title else count)
+
+
+def _plot_edges(axes: Axes, matrix: Array, source_x: int, source_y: Array, signed: bool) -> None:
+    """Past `MAX_EDGES` the band is solid, so the weakest would be hidden anyway."""
+    n_edges = int(np.count_nonzero(matrix))
+    if not n_edges:
+        return
+    strongest_last = np.argsort(abs(matrix), axis=None, kind="stable")[-min(n_edges, MAX_EDGES) :]
+    rows, columns = np.unravel_index(strongest_last, matrix.shape)
+    weights = matrix[rows, columns]
+    strength = np.sqrt(np.minimum(abs(weights) / np.quantile(abs(weights), 0.9), 1))
+    crowding = min(1.0, (60 / len(weights)) ** 0.35)
+    colours = np.where(weights[:, None] > 0, to_rgba(POSITIVE if signed else _UNSIGNED), to_rgba(NEGATIVE))
+    colours[:, 3] = (0.3 + 0.6 * strength) * crowding**0.5
+    heights = zip(source_y[columns], _spaced(len(matrix))[rows], strict=True)
+    lines = [[(source_x, start), (0, end)] for start, end in heights]
+    axes.add_collection(LineCollection(lines, colors=colours, linewidths=(0.4 + 1.8 * strength) * crowding))
+
+
+def _plot_nodes(axes: Axes, x: int, names: Sequence[str], height: float) -> None:
+    if not names:
+        return
+    heights = _spaced(len(names))
+    room = height / len(names)
+    axes.scatter(np.full(len(names), x), heights, s=min(room * 45, 7) ** 2, c="0.2", linewidths=0, zorder=3)
+    if room < _INCHES_PER_LABEL * 0.8:
+        return
+    size = min(room * 58, 10)
+    style = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "0.4", "linewidth": 0.5}
+    for name, y in zip(names, heights, strict=True):
+        axes.annotate(
+            name,
+            (x, y),
+            (7 * x, 0),
+            textcoords="offset points",
+            ha=("right", "center", "left")[x + 1],
+            va="center",
+            fontsize=size,
+            bbox=None if x else style,
+            parse_math=False,
+            zorder=4,
+        )
+
+
+def _spaced(count: int) -> Array:
+    return (np.arange(count) + 0.5) / max(count, 1)

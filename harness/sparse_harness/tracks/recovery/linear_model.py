@@ -1,0 +1,87 @@
+"""Assesses linear dynamics in a linear world: the learner's own matrices, or those that the harness fits."""
+
+import numpy as np
+
+from sparse_envs.arrays import Array
+from sparse_harness.contract.model import Dynamics
+from sparse_harness.errors import InvalidModel
+from sparse_harness.tracks.recovery import canonical
+from sparse_harness.tracks.recovery.assessment import N_ROLLOUT_STEPS, N_ROLLOUTS, Assessment
+from sparse_harness.tracks.recovery.assisted_fit import assisted_fit
+from sparse_harness.tracks.recovery.features import Alignment
+from sparse_harness.tracks.recovery.fit import Moments
+from sparse_harness.tracks.recovery.probes import Probes
+
+
+class LinearAssessor:
+    """Tests matrices over the aligned features on the held-out probes, whose graph must have `matrices`."""
+
+    def __init__(self, alignment: Alignment, probes: Probes) -> None:
+        assert probes.graph is not None and probes.graph.matrices is not None
+        self._alignment = alignment
+        self._probes = probes
+        self._true_step = probes.graph.transition
+        self._truth = canonical.true_matrix(*probes.graph.matrices, alignment.latent_scale)
+        self._regressors = np.hstack([alignment.features, probes.inputs, np.ones((len(probes.inputs), 1))])
+
+    def own(self, dynamics: Dynamics, features: Array) -> Assessment:
+        """Assess a learner's matrices as they are, given the probes' `features` as it decoded them.
+
+        Raises:
+            InvalidModel: if their shape does not fit the features and the inputs.
+        """
+        inputs = self._probes.inputs
+        placed = canonical.place_dynamics(dynamics, features, inputs.shape[1], self._alignment)
+        unpruned = canonical.joined(placed, inputs)
+        return self._assess(canonical.without_small(unpruned), unpruned)
+
+    def fitted(self, decoded: list[Array], inputs: Array, tolerance: float) -> Assessment:
+        """Assess the best matrices that the harness can fit to a history.
+
+        Args:
+            decoded: the features before and after each step, and then any of the noisy probes. They are
+                overwritten.
+            inputs: of those steps.
+
+        Raises:
+            InvalidModel: if the features are too large to fit.
+        """
+        placed = [self._alignment.place(part) for part in decoded]
+        before, after, *noisy = placed
+        if not before.size:
+            nothing = np.zeros((before.shape[1], self._regressors.shape[1]))
+            return self._assess(nothing, nothing)
+        if not max(max(part.max(), -part.min()) for part in placed) < 1e100:
+            raise InvalidModel("The features are over 1e100 times as large on the history as on the probes.")
+        fits = [Moments.of(before, inputs, after)]
+        if noisy:
+            covariance = np.atleast_2d(np.cov((noisy[0] - self._alignment.features).T))
+            fits.insert(0, fits[0].without_noise(covariance))
+
+        def is_valid(matrix: Array) -> bool:
+            return bool(self._losses(matrix).max() <= tolerance)
+
+        if self._alignment.rec_losses.max() > tolerance:  # No pruning could make it valid.
+            matrix = canonical.prune(fits[-1].sparse_fit(), self._probes.inputs)
+        else:
+            matrix = assisted_fit(fits, self._regressors, int(np.count_nonzero(self._truth)), is_valid)
+        return self._assess(matrix, canonical.joined(fits[0].full_fit(), self._probes.inputs))
+
+    def _assess(self, matrix: Array, unpruned: Array) -> Assessment:
+        losses = self._losses(matrix), self._rollout_losses(matrix)
+        return Assessment(self._alignment, *losses, matrix, unpruned, self._truth, {})
+
+    def _losses(self, matrix: Array) -> Array:
+        rows = self._alignment.held_out
+        return self._alignment.losses(self._regressors[rows] @ matrix.T, self._probes.next_latents[rows])
+
+    def _rollout_losses(self, matrix: Array) -> Array:
+        """The model and the truth start at a probe, and take its inputs and those of the next probes."""
+        features = self._alignment.features[self._alignment.held_out][:N_ROLLOUTS]
+        latents = self._probes.latents[: len(features)]
+        dynamics = canonical.split(matrix)
+        for step in range(N_ROLLOUT_STEPS):
+            inputs = self._probes.inputs[step : step + len(latents)]
+            features = dynamics.predict(features, inputs)
+            latents = self._true_step(latents, inputs)
+        return self._alignment.losses(features, latents)

@@ -1,0 +1,1 @@
+"""The `supervised` reference, which is trained on the true latents."""

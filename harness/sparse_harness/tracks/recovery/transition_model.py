@@ -1,0 +1,120 @@
+"""Assesses dynamics that are a function, in a way that no monotone map of a feature can change."""
+
+import numpy as np
+
+from sparse_envs.arrays import Array
+from sparse_harness.contract.model import Model
+from sparse_harness.errors import InvalidModel
+from sparse_harness.numeric import finite_array
+from sparse_harness.tracks.recovery import canonical
+from sparse_harness.tracks.recovery.assessment import N_ROLLOUT_STEPS, N_ROLLOUTS, Assessment
+from sparse_harness.tracks.recovery.calibration import Calibration
+from sparse_harness.tracks.recovery.features import MAX_LOSS, Alignment, spread
+from sparse_harness.tracks.recovery.mechanisms import MAX_CURVES, edge_curves, edge_strengths, pruned_step
+from sparse_harness.tracks.recovery.probes import Probes
+
+_N_SINGLES = 8
+
+
+class TransitionAssessor:
+    """Questions a model's `predict` on probes that have a graph and `later_observations`.
+
+    Args:
+        features, later_features: the probes' `observations` and `later_observations`, decoded.
+    """
+
+    def __init__(self, model: Model, probes: Probes, features: Array, later_features: Array) -> None:
+        assert probes.graph is not None
+        self._model = model
+        self._probes = probes
+        self._graph = probes.graph
+        self._features = features
+        self._varies = spread(features)[0]
+        # Next states can lie where no present one does, so both set the scale.
+        self._seen_latents = np.vstack([probes.latents, probes.next_latents[-len(later_features) :]])
+        seen_features = np.vstack([features, later_features])[:, self._varies]
+        self._calibration = Calibration(seen_features, self._seen_latents)
+        self._alignment = Alignment(self._calibration(features[:, self._varies]), probes.latents)
+
+    def assess(self, rng: np.random.Generator) -> Assessment:
+        """Read the graph on one half of the probes, and measure the losses of just that graph on the other.
+
+        Raises:
+            InvalidModel: if a prediction is misshapen or not finite, or depends on chance or its batch.
+        """
+        probes = self._probes
+        held_out = self._alignment.held_out
+        reading = slice(held_out.stop, None)
+        arguments = np.hstack([self._features[:, self._varies], probes.inputs])
+        true_arguments = np.hstack([probes.latents, probes.inputs])
+        self._check_rowwise(arguments[reading])
+        unpruned = edge_strengths(self._step, arguments[reading], rng)
+        pruned = canonical.without_small(unpruned)
+        predicted = pruned_step(self._step, arguments[held_out], pruned != 0, rng)
+        # The world says which edges there are, however weak the probes find one.
+        truth = (
+            np.maximum(edge_strengths(self._true_step, true_arguments[reading], rng), 1e-9)
+            * self._graph.edges
+        )
+        return Assessment(
+            self._alignment,
+            self._alignment.losses(predicted, probes.next_latents[held_out]),
+            self._rollout_losses(),
+            _with_no_bias(pruned),
+            _with_no_bias(unpruned),
+            _with_no_bias(truth),
+            self._curves(arguments, true_arguments) if truth.size <= MAX_CURVES else {},
+        )
+
+    def _step(self, arguments: Array) -> Array:
+        features = np.repeat(self._features[:1], len(arguments), axis=0)
+        features[:, self._varies], inputs = np.split(arguments, [self._varies.sum()], axis=1)
+        predicted = self._model.predict(features, inputs)
+        return self._place(finite_array("The transition's output", predicted, 2, InvalidModel))
+
+    def _true_step(self, arguments: Array) -> Array:
+        latents, inputs = np.split(arguments, [self._probes.latents.shape[1]], axis=1)
+        return self._graph.transition(latents, inputs) / self._alignment.latent_scale
+
+    def _place(self, features: Array) -> Array:
+        return self._alignment.place(self._calibration(features[:, self._varies]))
+
+    def _check_rowwise(self, arguments: Array) -> None:
+        singles = np.vstack([self._step(row[None]) for row in arguments[:_N_SINGLES]])
+        if (abs(singles - self._step(arguments)[:_N_SINGLES]) >= canonical.PRUNED_BELOW).any():
+            raise InvalidModel(
+                "The transition gives two answers for one row. If it samples, return the mean instead. It "
+                "must act row by row, and keep no state."
+            )
+
+    def _rollout_losses(self) -> Array:
+        """The model and the truth start at a probe, and take its inputs and those of the next probes."""
+        features = self._features[self._alignment.held_out][:N_ROLLOUTS]
+        latents = self._probes.latents[: len(features)]
+        for step in range(N_ROLLOUT_STEPS):
+            inputs = self._probes.inputs[step : step + len(latents)]
+            features = self._model.predict(features, inputs)
+            latents = self._graph.transition(latents, inputs)
+            if not np.isfinite(features).all():
+                return np.full(latents.shape[1], MAX_LOSS)
+        # The calibration stays level past the values that it has seen, so the truth does too.
+        latents = latents.clip(self._seen_latents.min(axis=0), self._seen_latents.max(axis=0))
+        return self._alignment.losses(self._place(features), latents)
+
+    def _curves(self, arguments: Array, true_arguments: Array) -> dict[str, Array]:
+        """Return the curves of both, with each matched feature in its latent's place and direction."""
+        true = edge_curves(self._true_step, true_arguments)
+        own = edge_curves(self._step, arguments)
+        falling = np.flatnonzero(self._calibration.falls)
+        own[:, falling] = own[:, falling, :, ::-1]
+        features = self._alignment.matched_features
+        latents = self._alignment.matched_latents
+        inputs = np.arange(-self._probes.inputs.shape[1], 0)
+        learned = np.zeros_like(true)
+        learned[np.ix_(latents, [*latents, *inputs])] = own[np.ix_(features, [*features, *inputs])]
+        return {"true_curves": true.astype(np.float32), "learned_curves": learned.astype(np.float32)}
+
+
+def _with_no_bias(strengths: Array) -> Array:
+    """Add the column of zeros where a linear model has its bias."""
+    return np.pad(strengths, ((0, 0), (0, 1)))
