@@ -1,5 +1,6 @@
 """`run` and `check` find a user's own task alike, pass on its warnings, and blame it for its faults."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,3 +65,16 @@ def test_a_true_model_that_is_refused_is_the_tasks_fault():
     trial = open_trial(find_task("increment-5"), run_seeds("dev", "increment-5", 0))
     result = _run_oracle(replace(trial, references={"oracle": lambda: trial.judge(Model([[1.0]]))}))
     assert result.status == "error" and result.error.startswith("The task is at fault")
+
+
+@pytest.mark.parametrize("command", ["run", pytest.param("check", marks=pytest.mark.slow)])
+def test_a_latent_that_never_varies_is_the_tasks_fault(cli, command):
+    Path("still.toml").write_text(
+        '[[tasks]]\nname = "still"\nenv = "SparseLinear-v0"\n[tasks.settings]\n'
+        "A_s = [[0.5, 0.0], [0.0, 0.5]]\nA_a = [[1.0, -1.0], [0.0, 0.0]]\n"
+        "process_noise = 0.0\ninitial_deviation = 0.0\n"
+    )
+    done = cli(command, "raw", "--suite", "still.toml")
+    assert done.returncode == 2 and "learner" not in done.stdout + done.stderr
+    assert re.fullmatch("Error: The task 'still' .* never varies.*", done.stderr.splitlines()[-1])
+    assert not list(Path().rglob("*.jsonl"))

@@ -37,7 +37,7 @@ def test_each_label_is_the_state_behind_a_step_of_the_covering_policy(env, setti
 
 def test_a_linear_encoder_is_undone_by_a_matrix():
     world, data, latents, _ = steps_of("SparseLinear-v0", 100, n_obs=8)
-    decoder = supervised.train_decoder(data.observations, latents, (8,), 0.001, 0)
+    decoder = supervised.train_decoder(data.observations, latents - latents.mean(axis=0), (8,), 0.001, 0)
     np.testing.assert_allclose(decoder @ world.E, np.eye(world.n_latents), atol=1e-9)
 
 

@@ -111,7 +111,9 @@ def _judge(
     try:
         result, arrays = judge(model, view(probes), data, task_rules(task, world), rng)
     except ConstantLatent as error:
-        raise UsageError(f"{error} Let an action or some noise move it.") from None
+        raise UsageError(
+            f"The task {task.name!r} is at fault. {error} Let an action or some noise move it."
+        ) from None
     scores = asdict(result)
     # The policy plays last, so that nothing it sees off the budget can reach the decoder.
     if model.policy is not None:
