@@ -39,7 +39,7 @@ class Tripwire:
 def learn(problem):
     data = problem.collect(500)
     unmixer = helper.Unmixer(np.linalg.lstsq(data.inputs, data.next_observations - data.observations)[0].T)
-    unmixer.tripwire = Tripwire()
+    unmixer.others = Tripwire(), problem.env, problem.vector_env(2)
     return Model(lambda seen: (seen @ unmixer.matrix.T)[:, : problem.n_latents])
 """
 AWKWARD = """

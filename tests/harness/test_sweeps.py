@@ -115,6 +115,7 @@ def test_runs_meet_the_matrices_that_task_env_shows(folder):
         ("--vary rate=1,,2", "an empty value"),
         ("--vary rate=[1,2],[3", "not valid JSON"),
         ("--vary rate=1,1.0", "twice"),
+        ('--vary rate=1,"1"', "twice"),
         ("--vary rate=1,nan", "finite"),
         ("--vary rate=1 --vary rate=2", "twice"),
         ("--vary rate=1 --set rate=2", "both set and varied"),

@@ -12,7 +12,7 @@ from sparse_harness.errors import UsageError
 from sparse_harness.running.planning.arguments import check_label, json_settings
 from sparse_harness.running.planning.tasks import check_tasks
 from sparse_harness.seeds import PUBLIC_KEY
-from sparse_harness.settings import settings_text
+from sparse_harness.settings import settings_text, value_text
 from sparse_harness.tasks import MAX_BUDGET, Task
 
 BUDGET = "budget"
@@ -93,8 +93,9 @@ def _values(axis: str, given: Iterable[Any]) -> list[Any]:
         raise UsageError(f"{axis} has no values. Give it some, as in --vary {axis}=V1,V2.")
     if axis == BUDGET:
         values = list(map(_budget, values))
+    texts = list(map(value_text, values))  # These name the points' files.
     for number, value in enumerate(values):
-        if value in values[:number]:
+        if value in values[:number] or texts.count(texts[number]) > 1:
             raise UsageError(f"{axis} has the value {value!r:.60} twice. Keep one.")
     return values
 

@@ -10,8 +10,10 @@ from typing import Any
 
 import cloudpickle
 
+from sparse_envs.vector import BatchVectorEnv
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
+from sparse_harness.contract.proxy import ProxyEnv
 from sparse_harness.running.learners.extra_sources import is_local
 
 _CACHED_FUNCTION = type(lru_cache(print))
@@ -59,6 +61,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(obj, Problem):  # A closure that reads `problem.n_latents` holds the whole problem.
             facts = {name: value for name, value in vars(obj).items() if name[0] != "_" and name != "env"}
             return SimpleNamespace, (), facts
+        if type(obj) in (
+            ProxyEnv,
+            BatchVectorEnv,
+        ):  # An agent often keeps the environment that it trained on.
+            return SimpleNamespace, ()
         if isinstance(obj, cached_property):
             return cached_property, (obj.func,), {"attrname": obj.attrname}
         if (

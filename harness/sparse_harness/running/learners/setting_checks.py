@@ -31,17 +31,16 @@ def check_settings(
     A shipped learner checks its own values before its first step, so it is started, and stopped there.
     Anyone else's is not called, since it might log or write as it starts.
     """
-    if learner.entry_point.startswith(_BASELINES):
-        try:
-            with suppress(_FirstStep, Unsupported):
-                call(function, Problem(Ledger(facts, _stop), _stop), settings, learner.name)
-        except ValueError as error:
-            raise UsageError(f"{learner.name}: {error}") from None
-        return
     parameters = _parameters(function)
     for name, value in settings.items():
         if name in parameters and (fault := _fault(parameters[name], value)):
             raise UsageError(f"{learner.name}: {name}={value!r:.60} {fault}.")
+    if learner.entry_point.startswith(_BASELINES):
+        try:
+            with suppress(_FirstStep, Unsupported):
+                call(function, Problem(Ledger(facts, _stop), _stop), settings, learner.name)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"{learner.name}: {error}") from None
 
 
 def _stop(*_: Any) -> NoReturn:
@@ -56,7 +55,7 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 
 def _fault(parameter: inspect.Parameter, value: Any) -> str | None:
-    if value is parameter.default:
+    if value is parameter.default or (parameter.annotation is bool and value in (0, 1)):
         return None
     if _is_plain(parameter.annotation):
         try:
