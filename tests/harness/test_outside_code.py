@@ -53,7 +53,7 @@ def features(original, folder):
         "increment-5",
         *(
             pytest.param(name, marks=pytest.mark.slow)
-            for name in ("go2-knees", "acrobot", "tic-tac-toe", "action-cyclic")
+            for name in ("go2-knees", "acrobot", "tic-tac-toe", "action-cyclic", "sprites-1")
         ),
     ],
 )

@@ -10,6 +10,7 @@ import pytest
 
 from sparse_envs import ground_truth
 from sparse_harness import UsageError, evaluate, load_model, score, task_env
+from sparse_harness.running.in_process import run_here
 
 HELPER = """
 from functools import cache, cached_property
@@ -119,6 +120,14 @@ from sparse_harness import load_model, score, task_env
 print(score(load_model("r.jsonl"), task_env("increment-5")).mcc)
 """
     assert float(elsewhere(code)) == pytest.approx(record.mcc, abs=0.02)  # On other probes.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("learner", "task"), [("pca", "go2-knees"), ("tile-coding", "mountain-car")])
+def test_a_model_of_recorded_steps_comes_back(learner, task, folder):
+    (record,) = evaluate(learner, tasks=[task], worlds=1, out="r.jsonl", save_models=True)
+    scores = run_here(lambda problem: load_model("r.jsonl"), task, key="public").scores
+    assert scores.get("mcc", scores.get("mapve")) == pytest.approx(record.mcc or record.mapve)
 
 
 @pytest.mark.slow

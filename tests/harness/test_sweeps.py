@@ -96,6 +96,35 @@ def test_points_share_their_worlds_matrices(task, axis, values):
 
 
 @pytest.mark.slow
+def test_points_share_their_mechanisms_and_their_pictures():
+    quiet, noisy = (ground_truth(task_env("sprites-1", point={"env.process_noise": x})) for x in (0.01, 0.5))
+    assert np.array_equal(quiet.A_s, noisy.A_s) and np.array_equal(quiet.E, noisy.E)
+    quiet, noisy = (
+        ground_truth(task_env("controlled-10", point={"env.process_noise": x})) for x in (0.01, 0.1)
+    )
+    states, inputs, following = quiet.probes(50, np.random.default_rng(0))
+    assert np.allclose(noisy.dynamics.transition(states, inputs), following)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("learner", "task", "metric"),
+    [
+        ("pca", "go2-knees", "recovery"),
+        ("fourier", "acrobot", "mapve"),
+        ("pca", "time-diagonal", "rank_recovery"),
+    ],
+)
+def test_any_kind_of_task_is_swept_by_its_suites_score(learner, task, metric, folder):
+    shown = sweep(learner, {"budget": [100, 200]}, tasks=[task], worlds=1, plot="curves.png")
+    assert [(record.status, record.steps) for record in shown.records] == [("ok", 100), ("ok", 200)]
+    assert [row[metric] for row in shown.rows[::2]] == pytest.approx(
+        [r[metric] for r in shown.records], rel=1e-5
+    )
+    assert f"{metric}_low" in shown.rows[0]
+
+
+@pytest.mark.slow
 def test_runs_meet_the_matrices_that_task_env_shows(folder):
     sweep("oracle", {"env.process_noise": [0.01, 0.5]}, tasks=["linear-10"], worlds=3, out="noise")
     for world in range(3):
@@ -204,6 +233,11 @@ def test_the_best_setting_is_best_over_the_other_axes(at):
         for r in shown.rows
         if r["task"] == "(all)"
     ]
+    assert "more worlds than others" not in shown.text("md")
+    fewer = [
+        record.model_copy(update={"planned_worlds": 2}) for record in at("c", 0.5, rate=1, budget=10)[:2]
+    ]
+    assert "more worlds than others" in Sweep(records + fewer).text("md")
     assert rows[1:3] == [("a", 1, 20, 0.3, False), ("a", 2, 10, 0.7, True)] and len(rows) == 8
 
 

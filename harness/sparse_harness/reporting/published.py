@@ -47,8 +47,8 @@ def published_results(own: list[LearnerResult]) -> list[LearnerResult]:
             results.append(replace(learner_result(_as_one(records, name), track, {}), published=True))
     if not results:
         raise UsageError(
-            "No published entry ran these tasks as they are defined here. Run a suite that has a "
-            "leaderboard, or leave out --published."
+            "No published entry ran these tasks as they are defined here. Run a suite whose leaderboard "
+            "has entries, or leave out --published."
         )
     return results
 

@@ -21,7 +21,7 @@ from sparse_harness.seeds import DEV_KEY, digest
 from sparse_harness.sweeps.axes import Point, grid_points, setting_part, task_part, tasks_at
 from sparse_harness.sweeps.folder import check_together, folder_records, point_file
 from sparse_harness.sweeps.summary import Sweep
-from sparse_harness.tasks import MAX_RUNS
+from sparse_harness.tasks import MAX_RUNS, Task
 from sparse_harness.tracks.registry import TRACKS
 
 LearnerLike = str | Callable[..., Any]
@@ -71,7 +71,7 @@ class Grid:
 
     learners: list[Plan]
     points: list[Point]
-    tasks: list[dict[str, Any]]
+    tasks: list[dict[str, Task]]
 
     def plans(self, base: Plan) -> list[Plan]:
         """Return one of `learners` at each point. Shards take turns through the runs of all the points."""
@@ -170,4 +170,8 @@ def _check_settings(plans: list[Plan], execution: Execution) -> None:
         checks = tuple({digest(plan.settings): plan.settings for plan in own}.values())
         job = own[0].job(_first_run(own[0]))
         jobs.append(replace(job, checks=checks, learner=replace(job.learner, preload=())))
-    execution.dispatch(iter(jobs), len(jobs), lambda job, result: None)
+    try:
+        execution.dispatch(iter(jobs), len(jobs), lambda job, result: None)
+    except UsageError as error:
+        advice = " An axis can also be budget, or env.ARGUMENT." if "no setting" in str(error) else ""
+        raise UsageError(f"{error}{advice}") from None

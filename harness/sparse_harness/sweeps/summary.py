@@ -105,14 +105,8 @@ class Sweep(Report):
             ]
             for learner, point, row in self._points
         ]
-        header = [
-            "learner",
-            *self._axes,
-            metric.label,
-            "95% CI",
-            *(other.label for other in others),
-            "CPU s/run",
-        ]
+        scores = [metric.label, "95% CI", *(other.label for other in others), "CPU s/run"]
+        header = ["learner", *self._axes, *scores]
         where = f"on {self._tasks[0]}" if len(self._tasks) == 1 else f"averaged over {len(self._tasks)} tasks"
         title = f"{metric.title} by {' and '.join(self._axes)}, {where}"
         if len({each.learner for each in self._points}) == 1:
@@ -125,15 +119,17 @@ class Sweep(Report):
         for learner, (values, tied) in self._best.items():
             note = f"The best for {learner} is {settings_text(values)}."
             if tied:
-                rivals = (
-                    "; ".join(map(settings_text, tied)) if len(tied) <= _MAX_LISTED else f"{len(tied)} others"
-                )
+                listed = "; ".join(map(settings_text, tied))
+                rivals = listed if len(tied) <= _MAX_LISTED else f"{len(tied)} others"
                 note += f" Paired 95% intervals do not separate it from {rivals}."
             notes.append(note)
         results = [each.row.result for each in self._points]
         for result in results:
             if faults := run_faults(result, self._tasks):
                 notes.append(f"{result.name}: {'; '.join(faults)}.")
+        shapes = {(task.name, len(task.scores)) for result in results for task in result.tasks.values()}
+        if len(shapes) > len(self._tasks):
+            notes.append("Some points have more worlds than others. Repeat their sweeps with one --worlds.")
         return notes + absent_scores(results, self._tasks) + mixed_revisions(results)
 
 
