@@ -96,9 +96,9 @@ def test_points_share_their_worlds_matrices(task, axis, values):
 
 
 @pytest.mark.slow
-def test_points_share_their_mechanisms_and_their_pictures():
+def test_points_share_their_mechanisms_and_the_dynamics_behind_images():
     quiet, noisy = (ground_truth(task_env("sprites-1", point={"env.process_noise": x})) for x in (0.01, 0.5))
-    assert np.array_equal(quiet.A_s, noisy.A_s) and np.array_equal(quiet.E, noisy.E)
+    assert np.array_equal(quiet.A_s, noisy.A_s) and np.array_equal(quiet.A_a, noisy.A_a)
     quiet, noisy = (
         ground_truth(task_env("controlled-10", point={"env.process_noise": x})) for x in (0.01, 0.1)
     )
