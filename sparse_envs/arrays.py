@@ -10,6 +10,16 @@ IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
 
 
+def as_array(values: Any) -> NDArray[Any]:
+    """Do what `np.asarray` does, but give numbers and not objects for a data frame of unlike numeric types.
+
+    >>> as_array(np.array([0.5, True], dtype=object))
+    array([0.5, 1. ])
+    """
+    array = np.asarray(values)
+    return np.array(array.tolist()) if array.dtype == object and array.size else array
+
+
 def frozen(values: ArrayLike) -> Array:
     """Return a read-only float64 copy."""
     array = np.array(values, dtype=np.float64, order="C")

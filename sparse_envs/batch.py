@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_envs.arrays import Array, BoolArray, IntArray, as_array
 
 # Which copies a call is about: their distinct indices, or `ALL`.
 Copies = IntArray | slice
@@ -63,7 +63,7 @@ def check_actions(actions: Any, n_rows: int, space: spaces.Space[Any]) -> Any:
     Raises:
         ValueError: for another shape, a discrete action outside the space, or one that is not finite.
     """
-    array = np.asarray(actions)
+    array = as_array(actions)
     if not isinstance(space, spaces.Discrete):
         is_real = array.dtype.kind in "biuf"
         if array.shape == (n_rows, *(space.shape or ())) and is_real and np.isfinite(array).all():

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.arrays import Array, BoolArray, as_array
 from sparse_envs.batch import WorldBatch
 from sparse_envs.dynamics.base import Dynamics
 from sparse_envs.encoders.base import Encoder
@@ -125,7 +125,7 @@ class World(ABC):
 
     def encode(self, states: ArrayLike) -> NDArray[Any]:
         """Map `(..., n_latents)` states to `(..., *observation_shape)` observations, without noise."""
-        return self.encoder.encode(np.asarray(states))
+        return self.encoder.encode(as_array(states))
 
     def decode(self, observations: ArrayLike) -> Array:
         """Map `(..., n_obs)` observations back to `(..., n_latents)` states.
@@ -133,7 +133,7 @@ class World(ABC):
         Raises:
             ValueError: if the world is not `invertible`.
         """
-        return self.encoder.decode(np.asarray(observations))
+        return self.encoder.decode(as_array(observations))
 
     def transition(self, states: ArrayLike, inputs: ArrayLike) -> Array:
         """Return the next states without noise, of `(..., n_latents)` states and `(..., n_inputs)` inputs.

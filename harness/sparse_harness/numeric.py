@@ -1,11 +1,12 @@
 """Turns what users hand over into checked arrays."""
 
+import numbers
 import sys
 from typing import Any
 
 import numpy as np
 
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, as_array
 
 
 def as_numpy(values: Any) -> Any:
@@ -23,8 +24,10 @@ def real_array(name: str, values: Any, n_axes: int, error: type[Exception] = Val
         raise error(f"{name} has masked entries. Drop those rows, or fill them in.")
     try:
         values = as_numpy(values)
-        array = np.asarray(values).astype(np.float64, casting="same_kind", copy=False)
+        array = as_array(values).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
+        if fault := _first_non_number(values):
+            raise error(f"{name} {fault}, but must hold real numbers.") from None
         kind = f"array of {values.dtype}" if isinstance(values, np.ndarray) else type(values).__name__
         raise error(
             f"{name} must be a rectangular array of real numbers, which this {kind} is not."
@@ -41,7 +44,9 @@ def finite_array(name: str, values: Any, n_axes: int, error: type[Exception] = V
     array = real_array(name, values, n_axes, error)
     if not np.isfinite(array).all():
         place = np.argwhere(~np.isfinite(array))[0]
-        raise error(f"{name} holds {array[tuple(place)]} at {place.tolist()}, but must be finite (no NaN).")
+        raise error(
+            f"{name} holds {array[tuple(place)]} at {_place(values, place)}, but must be finite (no NaN)."
+        )
     return array
 
 
@@ -55,3 +60,19 @@ def same_length(**arrays: Any) -> None:
 def sums_to_one(inputs: Array) -> bool:
     """Whether every row sums to 1, so that a bias cannot be told from the inputs' own effects."""
     return bool(np.all(abs(inputs @ np.ones(inputs.shape[1]) - 1) < 1e-9))
+
+
+def _first_non_number(values: Any) -> str | None:
+    """Say which cell of a table of unlike types is at fault, if one is."""
+    if not hasattr(values, "columns") and getattr(values, "dtype", None) != np.dtype(object):
+        return None
+    for place, cell in np.ndenumerate(np.asarray(values, dtype=object)):
+        if not isinstance(cell, numbers.Real | np.bool_):
+            return f"holds {cell!r:.40} at {_place(values, place)}"
+    return None
+
+
+def _place(values: Any, place: Any) -> str:
+    """Write an index, with the name of its column if `values` is a data frame."""
+    named = f", in the column {values.columns[place[1]]!r:.60}" if hasattr(values, "columns") else ""
+    return f"{list(map(int, place))}{named}"

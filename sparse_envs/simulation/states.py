@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, as_array
 
 MAX_STATE = 1e12
 
@@ -20,7 +20,7 @@ def chosen_state(options: dict[str, Any] | None, *shapes: tuple[int, ...]) -> Ar
         return None
     wanted = f"Use real numbers in the shape {' or '.join(map(str, shapes))}."
     try:
-        state = np.asarray(given).astype(np.float64, casting="same_kind")
+        state = as_array(given).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise ValueError(f"options['state'] is not an array of real numbers. {wanted}") from None
     if state.shape not in shapes:

@@ -15,7 +15,7 @@ from sparse_harness.records import RunId
 from sparse_harness.running.dispatch.worker_handle import Worker
 from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.planning.job import Job
-from sparse_harness.suites import find_task
+from sparse_harness.suites import find_task, load_suite
 
 distributed = pytest.importorskip("distributed")
 COUNTED = f"{Path(__file__).parents[1] / 'fixtures' / 'counted.py'}:learn"
@@ -98,3 +98,20 @@ def test_a_cluster_without_workers_and_then_without_a_scheduler_gets_a_line_each
         scheduler.send_signal(getattr(signal, ending))
         [line] = command.communicate(timeout=120)[1].splitlines()
     assert command.returncode == 2 and f"scheduler at {address} was lost" in line and "repeat" in line
+
+
+@pytest.mark.slow
+def test_a_users_recording_reaches_workers_that_cannot_see_its_file(cluster, results, monkeypatch):
+    Path("log.csv").write_text("a,b\n" + "".join(f"{row % 7},{row % 5}\n" for row in range(60)))
+    Path("own.toml").write_text(
+        '[[tasks]]\nname = "log"\nrecording = { file = "log.csv", latents = ["a", "b"] }'
+    )
+    local = evaluate("raw", suite="own.toml")
+
+    def load_and_remove(source):
+        suite = load_suite(source)
+        Path("log.csv").unlink()
+        return suite
+
+    monkeypatch.setattr("sparse_harness.running.planning.tasks.load_suite", load_and_remove)
+    assert results(evaluate("raw", suite="own.toml", cluster=cluster.scheduler_address)) == results(local)

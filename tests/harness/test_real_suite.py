@@ -160,6 +160,7 @@ def test_a_latent_that_stops_moving_is_named(rig):
         load_suite(rig())
 
 
+@pytest.mark.slow
 def test_a_users_recording_runs_is_reported_and_is_drawn(rig, cli):
     name = "$\\frac{<b>"
     Path("lab/rig.csv").write_text(Path("lab/rig.csv").read_text().replace("a,", f"{name},", 1))

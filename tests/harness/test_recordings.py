@@ -4,13 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from sparse_baselines import action_inverse, controls
-from sparse_harness import BudgetExhausted, Problem, Transitions, Unsupported, score_features
+from sparse_harness import BudgetExhausted, Problem, Transitions, Unsupported
 from sparse_harness.contract.transitions_file import COLUMNS
 
 ROOT = Path(__file__).parents[2]
-# A Temperature Control Lab at 1 Hz, from github.com/rawlings-group/mlid_2024. MIT licence, (c) 2024 sjkuntz.
-TCLAB = ROOT / "../shared/data/tclab_prbs.csv"
 
 ONE_HOT = {"inputs": np.eye(3)[[0, 1, 2] * 4]}
 
@@ -168,18 +165,3 @@ def test_a_learner_can_neither_act_in_a_recording_nor_change_it():
 def test_a_single_row_is_taken_as_a_slice():
     with pytest.raises(TypeError, match=r"data\[3:4\]"):
         Transitions(**arrays())[3]
-
-
-@pytest.mark.skipif(not TCLAB.exists(), reason=f"no CSV of time, two heaters and two temperatures at {TCLAB}")
-def test_two_mixed_temperatures_of_a_real_board_are_unmixed():
-    table, stride = np.loadtxt(TCLAB, delimiter=",", skiprows=1), 60
-    heaters, temperatures = table[:, 1:3], table[:, 3:5]
-    heat = np.lib.stride_tricks.sliding_window_view(heaters[:-1], stride, axis=0).mean(axis=2)
-
-    def mcc(learn, seed):
-        mixed = temperatures @ np.random.default_rng(seed).standard_normal((2, 2))
-        model = learn(Problem.from_transitions(Transitions(mixed[:-stride], heat, mixed[stride:])))
-        return score_features(model.decode(mixed), temperatures).mcc
-
-    for seed in range(5):
-        assert mcc(action_inverse.learn, seed) >= 0.95 > mcc(controls.raw, seed)

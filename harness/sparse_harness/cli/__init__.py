@@ -7,6 +7,7 @@ import typer
 
 from sparse_harness.cli import boards, outside, reports
 from sparse_harness.cli.check import check
+from sparse_harness.cli.fit import fit
 from sparse_harness.cli.listing import list_all
 from sparse_harness.cli.run import run
 from sparse_harness.cli.sweep import sweep
@@ -27,6 +28,7 @@ for _command in (
     reports.show,
     outside.export,
     outside.score,
+    fit,
     boards.submit,
     boards.verify,
     boards.leaderboard,

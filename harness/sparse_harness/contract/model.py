@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.arrays import Array, BoolArray, as_array
 from sparse_harness.errors import InvalidModel
-from sparse_harness.numeric import finite_array, real_array
+from sparse_harness.numeric import as_numpy, finite_array, real_array
 
 # From `(N, n_obs)` observations and `(N, n_actions)` masks of the legal actions to `N` actions.
 Policy = Callable[[Array, BoolArray], Any]
@@ -22,9 +22,9 @@ class Dynamics(NamedTuple):
     action_matrix: Array
     bias: Array
 
-    def predict(self, features: Array, inputs: Array) -> Array:
+    def predict(self, features: ArrayLike, inputs: ArrayLike) -> Array:
         """Return the next features, a row for each row of `features` and `inputs`."""
-        return features @ self.state_matrix.T + inputs @ self.action_matrix.T + self.bias
+        return _array(features) @ self.state_matrix.T + _array(inputs) @ self.action_matrix.T + self.bias
 
 
 class Model:
@@ -88,14 +88,17 @@ class Model:
         """The dynamics to score as they are, or None if the harness is to fit them."""
         return None if self.refit else self.dynamics
 
-    def decode(self, observations: Array) -> Any:
-        """Turn `(N, n_obs)` observations into `(N, n_features)` float64 features.
+    def decode(self, observations: ArrayLike) -> Any:
+        """Turn `(N, n_obs)` observations into `(N, n_features)` float64 features, or one into one.
 
         They are an array, or a CSR matrix if the decoder's own are sparse.
 
         Raises:
             InvalidModel: if the decoder's output has the wrong shape, or is not finite.
         """
+        observations = _array(observations)
+        if observations.ndim == 1:
+            return self.decode(observations[None])[0]
         if callable(self.decoder):
             features = _call("decoder", self.decoder, observations)
         elif self.decoder.shape[1] == observations.shape[1]:
@@ -118,12 +121,16 @@ class Model:
             )
         return features
 
-    def predict(self, features: Array, inputs: Array) -> Array:
+    def predict(self, features: ArrayLike, inputs: ArrayLike) -> Array:
         """Return the next features by the transition or the matrices, a row for each row of the arguments.
 
         Raises:
             InvalidModel: if the model has neither, or they do not fit these features and inputs.
         """
+        features = _array(features)
+        inputs = _array(inputs)
+        if features.ndim == 1:
+            return self.predict(features[None], inputs.reshape(1, -1))[0]
         if self.transition is not None:
             output = _call("transition", self.transition, features, inputs)
             predicted = real_array("The transition's output", output, 2, InvalidModel)
@@ -155,6 +162,12 @@ def check_shape(dynamics: Dynamics, n_features: int, n_inputs: int) -> None:
             f"action_matrix has shape {dynamics.action_matrix.shape}, but the decoder gives {n_features} "
             f"features and n_inputs is {n_inputs}. Use ({n_features}, {n_inputs})."
         )
+
+
+def _array(values: Any) -> Any:
+    """Turn lists, a tensor or a data frame into an array. Arrays, sparse ones too, stay as they are."""
+    sparse = sys.modules.get("scipy.sparse")
+    return values if sparse is not None and sparse.issparse(values) else as_array(as_numpy(values))
 
 
 def _dynamics(state_matrix: Any, action_matrix: Any, bias: Any) -> Dynamics:

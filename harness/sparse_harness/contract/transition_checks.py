@@ -12,18 +12,18 @@ from sparse_harness.numeric import as_numpy, finite_array
 
 def table(name: str, values: Any) -> Array:
     """Return `values` as a finite float64 array with a row for each step, or raise a `ValueError`."""
-    if getattr(values, "ndim", 2) == 1:
+    if len(shape := _shape(values)) == 1:
         discrete = ", or np.eye(n_actions)[actions] for discrete actions" if name == "inputs" else ""
         raise ValueError(
-            f"{name} has shape {tuple(values.shape)}, but needs a column for each quantity. "
-            f"Use {name}[:, None] for a single one{discrete}."
+            f"{name} has shape {shape}, but needs a row for each step and a column for each quantity. "
+            f"Use [{name}] for a single step, np.asarray({name})[:, None] for a single quantity{discrete}."
         )
     return finite_array(name, values, 2)
 
 
 def observation_table(name: str, values: Any) -> tuple[Array, tuple[int, ...]]:
     """Return vectors or images as rows, and the shape of one observation, or raise a `ValueError`."""
-    shape = tuple(getattr(values, "shape", ())[1:])
+    shape = _shape(values)[1:]
     if not is_image(shape):
         rows = table(name, values)
         return rows, rows.shape[1:]
@@ -33,6 +33,15 @@ def observation_table(name: str, values: Any) -> tuple[Array, tuple[int, ...]]:
     if images.dtype.kind != "f" or np.ma.is_masked(values) or not ((images >= 0) & (images <= 1)).all():
         raise ValueError(f"The images in {name} must be uint8, or floats from 0 to 1, with none masked.")
     return images.reshape(-1, math.prod(shape)).astype(np.float32, copy=False), shape
+
+
+def check_same_order(observations: Any, next_observations: Any) -> None:
+    """Raise a `ValueError` for two data frames that have the same columns in another order."""
+    before, after = (list(getattr(values, "columns", ())) for values in (observations, next_observations))
+    if before != after and set(before) == set(after):
+        raise ValueError(
+            "The columns of next_observations are those of observations in another order. Sort them."
+        )
 
 
 def column_names(argument: str, given: Any, values: Any, n_columns: int) -> tuple[str, ...] | None:
@@ -91,6 +100,13 @@ def check_actions(actions: Any, inputs: Array, masks: BoolArray | None) -> None:
             f"Row {row} has the action {actions[row]}, but its inputs are one-hot for the action "
             f"{inputs[row].argmax()}. Make them agree, or leave actions out."
         )
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    """Return the shape of an array, or that which nested lists have if they are all like their first."""
+    if isinstance(values, list | tuple):
+        return (len(values), *(_shape(values[0]) if values else ()))
+    return tuple(getattr(values, "shape", ()))
 
 
 def _wrong_width(n_columns: int, n_actions: int) -> ValueError:

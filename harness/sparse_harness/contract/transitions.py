@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.contract.transition_checks import (
     check_actions,
+    check_same_order,
     column_names,
     is_one_hot,
     observation_table,
     table,
 )
 from sparse_harness.contract.transitions_file import COLUMNS, DAMAGE, NAMES, read_arrays, write_arrays
-from sparse_harness.numeric import finite_array, same_length
+from sparse_harness.numeric import as_numpy, finite_array, same_length
 
 
 class Transitions:
@@ -78,6 +79,7 @@ class Transitions:
                 f"observations has shape {(len(self), *self.observation_shape)} and next_observations "
                 f"{(len(self), *next_shape)}. Give both the same columns, at least one."
             )
+        check_same_order(observations, next_observations)
         self.observation_names = column_names(
             "observation_names", observation_names, observations, self.observations.shape[1]
         )
@@ -123,7 +125,7 @@ class Transitions:
         from sparse_harness.tables.steps import table_steps  # pandas is slow to import.
 
         options: dict[str, Any] = {"episode": episode, "every": every, "delay": delay, "decimal": decimal}
-        return cls(**table_steps(table, observations, inputs, **options))
+        return cls(**table_steps(table, observations, inputs, **options).arguments)
 
     @classmethod
     def _trusted(cls, columns: Mapping[str, Any], observation_shape: tuple[int, ...]) -> "Transitions":
@@ -187,7 +189,8 @@ class Transitions:
         if actions is None:
             discrete = len(self) and is_one_hot(self.inputs).all()
             actions = self.inputs.argmax(axis=1) if discrete else self.inputs
-        like = np.zeros(len(self), int) if np.ndim(actions) < 2 else self.inputs
+        is_column = len(getattr(actions, "columns", ())) == 1 < self.inputs.shape[1]
+        like = np.zeros(len(self), int) if is_column or np.ndim(actions) < 2 else self.inputs
         self.actions = self._column("actions", actions, like)
 
     def _check_episodes(self) -> None:
@@ -199,7 +202,9 @@ class Transitions:
         """Return `values` with the type and the number of axes of `like`, which is also their default."""
         if values is None:
             return like
-        array = np.asarray(values)
+        if like.ndim == 1 and len(getattr(values, "columns", ())) == 1:
+            values = np.asarray(values)[:, 0]
+        array = np.asarray(as_numpy(values))
         if (
             np.ma.is_masked(values)
             or array.dtype != like.dtype

@@ -105,7 +105,7 @@ def _report(columns: Columns, name: Any, is_bad: BoolArray, wanted: str) -> None
     content = "is empty" if cell.isna().all() else f"holds {str(cell.iloc[0])!r:.40}"
     fault = f"The cell in {columns.place(name, rows[0])} {content}"
     if is_bad.all():
-        raise UsageError(f"{fault}, and no other cell there is a {wanted}. Choose another column.")
+        raise UsageError(f"{fault}, and no other cell there is a {wanted}. Mend it, or choose another.")
     others = ", ".join(map(str, columns.row_numbers[rows[1:_MAX_NAMED_ROWS]]))
     if len(rows) > _MAX_NAMED_ROWS:
         others += f" and {len(rows) - _MAX_NAMED_ROWS:,} more"

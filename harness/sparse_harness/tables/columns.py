@@ -33,7 +33,7 @@ class Columns:
 
 def plain_name(name: Any) -> str:
     """Return a name without the differences of case and spacing that spreadsheets and people bring in."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split()).casefold()
 
 
 def find_columns(names: Sequence[Any], header: Sequence[Any]) -> dict[Any, int]:

@@ -1,6 +1,7 @@
 """Reads the named columns of a CSV file. The header is the row that holds those names."""
 
 import csv
+import io
 import warnings
 from collections.abc import Sequence
 from itertools import islice
@@ -68,7 +69,7 @@ def _find_header(head: str, names: Sequence[Any]) -> _Header:
         _Header(row, separator, titles)
         for separator in SEPARATORS
         for row, titles in enumerate(
-            islice(csv.reader(head.split("\n"), delimiter=separator, skipinitialspace=True), _HEAD_ROWS)
+            islice(csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True), _HEAD_ROWS)
         )
     ]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,19 @@ from sparse_harness.tables.columns import Columns, frame_columns
 from sparse_harness.tables.csv_file import MAX_CELLS, file_columns
 
 
+class TableSteps(NamedTuple):
+    """The steps of a table.
+
+    Attributes:
+        arguments: for `Transitions`.
+        states, row_numbers: each observation at which a step starts or ends, and the number of its row.
+    """
+
+    arguments: dict[str, Any]
+    states: Array
+    row_numbers: IntArray
+
+
 def table_steps(
     table: Any,
     observations: str | Iterable[Any],
@@ -24,15 +37,10 @@ def table_steps(
     every: int,
     delay: int,
     decimal: str | None,
-) -> dict[str, Any]:
-    """Return the arguments of `Transitions` for those of `Transitions.from_table`, or raise as that does."""
+) -> TableSteps:
+    """Cut a table as `Transitions.from_table` describes, or raise a `UsageError`."""
     seen, driving = ([names] if isinstance(names, str) else list(names) for names in (observations, inputs))
-    if not seen:
-        raise UsageError("Name at least one column of observations.")
-    every = check_count("every", every, 1, MAX_CELLS)
-    delay = check_count("delay", delay, 0, MAX_CELLS)
-    if decimal is not None:
-        check_choice("decimal", decimal, (".", ","))
+    _check_options(seen, every, delay, decimal)
     columns = _columns(table, [*seen, *driving, *([] if episode is None else [episode])], decimal)
     states, controls = np.hsplit(numbers(columns, [*seen, *driving], decimal), [len(seen)])
     codes = np.zeros(len(states), int) if episode is None else labels(columns, episode)
@@ -45,7 +53,7 @@ def table_steps(
             f"The table has no whole step. With every={every} and delay={delay}, one takes "
             f"{every + delay + 1:,} rows of one episode without a gap, and there are {len(states):,} in all."
         )
-    return {
+    arguments = {
         "observations": states[starts],
         "inputs": _means(controls, starts - delay, every),
         "next_observations": states[starts + every],
@@ -53,6 +61,19 @@ def table_steps(
         "observation_names": [str(name) for name in seen],
         "input_names": [str(name) for name in driving],
     }
+    rows = np.union1d(starts, starts + every)
+    return TableSteps(arguments, states[rows], columns.row_numbers[rows])
+
+
+def _check_options(observations: Sequence[Any], every: int, delay: int, decimal: str | None) -> None:
+    if not observations:
+        raise UsageError("Name at least one column of observations.")
+    try:
+        check_count("every", every, 1, MAX_CELLS)
+        check_count("delay", delay, 0, MAX_CELLS)
+        check_choice("decimal", "." if decimal is None else decimal, (".", ","))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def _columns(table: Any, names: Sequence[Any], decimal: str | None) -> Columns:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparse_envs.arguments import check_count
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, as_array
 from sparse_envs.dynamics.linear.moments import state_moments
 from sparse_envs.dynamics.linear.rivals import has_rival
 from sparse_envs.dynamics.linear.screen import canonical, is_rigid
@@ -99,7 +99,7 @@ def _rival(dynamics: LinearDynamics) -> str | None:
 
 def _matrix(name: str, values: Any) -> Array:
     try:
-        matrix = np.asarray(values).astype(np.float64, casting="same_kind")
+        matrix = as_array(values).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a matrix of real numbers, with rows of equal length.") from None
     if matrix.ndim != 2:

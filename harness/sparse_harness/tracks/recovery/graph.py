@@ -13,13 +13,14 @@ from sparse_harness.numeric import finite_array, sums_to_one
 from sparse_harness.text import printable
 from sparse_harness.tracks.decoding import dense
 from sparse_harness.tracks.recovery.canonical import without_small
+from sparse_harness.tracks.recovery.composition import affine_weights, deviations, feature_labels
 from sparse_harness.tracks.recovery.curve_grid import frame_grid, plot_curves
 from sparse_harness.tracks.recovery.fit import fit_dynamics
 from sparse_harness.tracks.recovery.graph_plot import NEGATIVE, POSITIVE, plot_graph
 from sparse_harness.tracks.recovery.mechanisms import MAX_CURVES, N_READ_ROWS, edge_curves, edge_strengths
 
 MAX_FEATURES = 512
-_MAX_LABEL = 30
+_MAX_LABEL = 48
 
 
 def draw_graph(
@@ -36,7 +37,8 @@ def draw_graph(
             edges are read off it on `data`, and each is also drawn as a small curve.
         data: given these steps, features are taken at unit variance and inputs at most 1, and entries
             below 0.02 are left out.
-        input_names, feature_names: a label for each; by default `u0` and `f0` onwards.
+        input_names, feature_names: a label for each; by default `u0` and `f0` onwards. If `data` has names,
+            inputs go by theirs, and each feature also by the observations that weigh most in it.
 
     Raises:
         ValueError: without data that the model needs, for the wrong number of names, or past 512 features.
@@ -46,10 +48,16 @@ def draw_graph(
         matrix = np.hstack(_weights(model, data))
     else:
         matrix, curves = _mechanisms(model, data)
+    if data is not None:
+        input_names = data.input_names if input_names is None else input_names
+        feature_names = _feature_labels(model, data) if feature_names is None else feature_names
     features = _names("feature_names", feature_names, "f", len(matrix))
     inputs = _names("input_names", input_names, "u", matrix.shape[1] - len(matrix))
     height = min(max(1.2 + 0.13 * max(len(features), len(inputs)), 1.8 + 0.3 * min(len(features), 20)), 28)
-    widths = [max(7, height / 2)] + ([] if curves is None else [min(1.5 + 0.6 * matrix.shape[1], 14)])
+    label_length = sum(max(map(len, names), default=0) for names in (features, inputs))
+    widths = [max(7, height / 2, 4 + 0.09 * label_length)] + (
+        [] if curves is None else [min(1.5 + 0.6 * matrix.shape[1], 14)]
+    )
     figure = Figure(figsize=(sum(widths), height), layout="constrained")
     panels = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
     plot_graph(panels[0], matrix, features, inputs, height - 1, signed=model.transition is None)
@@ -79,6 +87,13 @@ def _mechanisms(model: Model, data: Transitions | None) -> tuple[Array, Array | 
 
     strengths = without_small(edge_strengths(step, arguments, rng))
     return strengths, edge_curves(step, arguments) if strengths.size <= MAX_CURVES else None
+
+
+def _feature_labels(model: Model, data: Transitions) -> list[str] | None:
+    if data.observation_names is None:
+        return None
+    weights = affine_weights(data.observations, dense(model.decode(data.observations)))
+    return feature_labels(weights * deviations(data.observations), data.observation_names)
 
 
 def _names(argument: str, given: Sequence[str] | None, prefix: str, count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Draws a matrix as a causal graph: features now, and inputs, point to features one step later."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,7 +42,8 @@ def plot_graph(
     _plot_edges(axes, matrix[:, :n_features], -1, feature_y, signed)
     _plot_edges(axes, matrix[:, n_features:], 1, input_y, signed)
     _plot_nodes(axes, -1, features, height)
-    _plot_nodes(axes, 0, features, height)
+    # In the middle, what a feature is made of would hide its edges.
+    _plot_nodes(axes, 0, [re.sub(r"^(f\d+): .*", r"\1", name) for name in features], height)
     _plot_nodes(axes, 1, [inputs[index] for index in order], height)
     arrow = "\N{RIGHTWARDS ARROW}", "\N{LEFTWARDS ARROW}"
     columns = [f"now {arrow[0]}", "next step", f"{arrow[1]} inputs"][: 3 if inputs else 2]
