@@ -68,9 +68,13 @@ class Encoder(torch.nn.Module):
     def forward(self, seen):
         return self.layers(seen)
 
+class Shift(torch.nn.Module):
+    def forward(self, features, inputs):
+        return features + inputs.sin()
+
 def learn(problem):
     problem.collect(100)
-    return Model(Encoder(problem.n_obs, problem.n_latents))
+    return Model(Encoder(problem.n_obs, problem.n_latents), transition=Shift())
 """
 ONE = {"tasks": ["increment-5"], "worlds": 1, "out": "r.jsonl"}
 
@@ -111,15 +115,18 @@ print([score(model, task_env("increment-5", world)).solved for world in (0, 1)])
 
 
 @pytest.mark.slow
-def test_a_torch_module_comes_back_without_its_class(folder):
+def test_torch_modules_come_back_without_their_classes(folder):
     pytest.importorskip("torch")
     Path("mine.py").write_text(TORCH)
-    (record,) = evaluate("mine.py", save_models=True, **ONE)
+    (record,) = evaluate("mine.py", tasks=["action-diagonal"], worlds=1, out="r.jsonl", save_models=True)
     code = """
 from sparse_harness import load_model, score, task_env
-print(score(load_model("r.jsonl"), task_env("increment-5")).mcc)
+found = score(load_model("r.jsonl"), task_env("action-diagonal"))
+print(found.mcc, found.nnz)
 """
-    assert float(elsewhere(code)) == pytest.approx(record.mcc, abs=0.02)  # On other probes.
+    mcc, nnz = map(float, elsewhere(code).split())
+    assert mcc == pytest.approx(record.mcc, abs=0.02)  # On other probes.
+    assert nnz == record.nnz == 20  # Each feature reads itself and one input.
 
 
 @pytest.mark.slow
