@@ -26,11 +26,13 @@ from sparse_harness.tracks.recovery.supervised.training import Schedule, train
 
 # Training stops once the worst latent's held-out loss is this share of the tolerance.
 GOAL_SHARE = 0.4
+# Beside a transition, the two share the tolerance.
+DEEP_GOAL_SHARE = 0.7
 TRANSITION_GOAL_SHARE = 0.15
 MIN_STEPS = 20
 VECTORS = Schedule((1000, 4000, 12_000), 128)
 IMAGES = Schedule((500, 1500, 4000), 32)
-DEEP = Schedule((3500, 20_000), 512, 0.006)
+DEEP = Schedule((2500, 4000, 18_000), 384, 0.007)
 # A transition takes the states before a step, so fewer of those after it are shown to its decoder.
 ONE_LATER_STATE_IN = 4
 SMALL_ERROR = 0.05
@@ -107,7 +109,8 @@ def _with_transition(
         seed,
     )
     exact = Model(np.eye(len(graph)), transition=transition)
-    goal = tolerance / max(1 / GOAL_SHARE, _magnification(exact, before[:1000], data.inputs[:1000], seed))
+    magnification = _magnification(exact, before[:1000], data.inputs[:1000], seed)
+    goal = DEEP_GOAL_SHARE * tolerance / max(1.0, magnification)
     observations = np.vstack([data.next_observations[::ONE_LATER_STATE_IN], data.observations])
     states = np.vstack([after[::ONE_LATER_STATE_IN], before])
     if is_image(data.observation_shape):
