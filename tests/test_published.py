@@ -15,12 +15,12 @@ from sparse_harness.leaderboard.readme import readme_text
 
 LEADERBOARDS = Path(__file__).parents[1] / "leaderboards"
 # By listed name, so that no entry can have its own code run here. On these tasks their answers are
-# well determined, so any BLAS repeats them closely.
+# well determined, so any BLAS repeats them closely, and so do any coordinates that the learner works in.
 QUICK_BASELINES = [
     ("core", "oracle", ["bandit-10", "nonlinear-5", "tic-tac-toe"]),
     ("core", "pca", ["linear-10", "passive-graph-10"]),
-    ("core", "action-inverse", ["increment-5", "increment-noisy-20", "locked-8"]),
-    ("core", "eigenbasis", ["passive-10", "linear-20"]),
+    ("core", "action-inverse", ["increment-5", "increment-noisy-20", "tic-tac-toe"]),
+    ("core", "eigenbasis", ["passive-10"]),
     ("value", "rbf-value", ["mountain-car", "puddle-world", "acrobot"]),
 ]
 # The first two also repeat closely anywhere. Training in single precision amplifies rounding, so for the

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from sparse_baselines.fitted import fitted_model
-from sparse_baselines.reduction import reduce
+from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_count, check_number
@@ -37,14 +37,13 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
     check_count("n_restarts", n_restarts, 1)
     check_count("n_iterations", n_iterations, 1)
     observed = problem.collect()
-    reduction = reduce(observed, problem.n_latents)
-    data = reduction.data
-    if not np.ptp(data.inputs, axis=0).any():
+    standard, data = standardise(observed, problem.n_latents)
+    if not data.inputs.size:
         raise Unsupported("The inputs never vary, so there are no effects of actions to learn from.")
     white, steps = whiten(data, problem.n_latents)
-    # Not centred: the effects are sparse only about the observations' own origin.
+    # Not centred: the effects of discrete actions are sparse only about the origin of `data`.
     steps = Steps(data.observations, steps.inputs, data.next_observations).mapped(white.matrix)
-    effects = steps.fit().action_weights.T[np.flatnonzero(data.inputs.any(axis=0))]
+    effects = steps.fit().action_weights.T[: data.inputs.shape[1]]
     to_white, missed = whiten_moments(effects)
     if not len(to_white):
         raise Unsupported("No action has any effect.")
@@ -54,7 +53,7 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
     # Debiased rows can coincide, and then the rows that they came from complete the basis.
     candidates = np.vstack([*(_debias(rows, effects) for rows in starts), *starts, np.eye(len(to_white))])
     basis = np.vstack([_sparsest_basis(candidates, effects) @ to_white, missed])
-    return fitted_model(reduction.widen(basis @ white.matrix), observed)
+    return fitted_model(standard.decoder(basis @ white.matrix), observed)
 
 
 def _unmix(effects: Array, penalty: float, n_iterations: int, rng: np.random.Generator) -> Array:

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.linalg import cdf2rdf
 
 from sparse_baselines.observation_model import fit_in_subspace
-from sparse_baselines.reduction import reduce
+from sparse_baselines.standard import standardise
 from sparse_harness import Model, Problem
 
 
 def learn(problem: Problem) -> Model:
     """Diagonalises W_o; a complex pair of eigenvalues becomes a real 2 x 2 block."""
-    reduction = reduce(problem.collect(), problem.n_latents)
-    axes, fitted = fit_in_subspace(reduction.data, problem.n_latents)
+    standard, data = standardise(problem.collect(), problem.n_latents)
+    axes, fitted = fit_in_subspace(data, problem.n_latents)
     _, vectors = cdf2rdf(*np.linalg.eig(fitted.state_weights))
-    return Model(reduction.widen(np.linalg.pinv(vectors) @ axes))
+    return Model(standard.decoder(np.linalg.pinv(vectors) @ axes))

@@ -10,6 +10,7 @@ from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from sparse_baselines.fitted import fitted_model
+from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_choice, check_count
@@ -37,7 +38,8 @@ def learn(
     check_choice("source", source, ("residuals", "observations"))
     check_choice("contrast", contrast, ("logcosh", "exp", "cube"))
     check_count("n_iterations", n_iterations, 1)
-    data = problem.collect()
+    observed = problem.collect()
+    standard, data = standardise(observed, problem.n_latents)
     white, steps = whiten(data, problem.n_latents)
     signal = _shocks(steps) if source == "residuals" else steps.after - steps.after.mean(axis=0)
     to_white, missed = whiten_moments(signal)
@@ -48,7 +50,7 @@ def learn(
         # Gaussian directions have no best rotation, so the iteration need not settle.
         warnings.simplefilter("ignore", ConvergenceWarning)
         rotation = ica.fit(signal @ to_white.T).components_
-    return fitted_model(np.vstack([rotation @ to_white, missed]) @ white.matrix, data)
+    return fitted_model(standard.decoder(np.vstack([rotation @ to_white, missed]) @ white.matrix), observed)
 
 
 def _shocks(steps: Steps) -> Array:

@@ -31,6 +31,19 @@ class Reduction:
     data: Transitions
     axes: Array | None = None
 
+    @classmethod
+    def onto(cls, data: Transitions, axes: Array | None) -> "Reduction":
+        """Return a copy of `data` in float64, projected on `axes` if there are any."""
+
+        def convert(rows: Array) -> Array:
+            return rows.astype(np.float64, copy=False) if axes is None else project(rows, axes)
+
+        converted = copy.copy(data)
+        converted.observations = convert(data.observations)
+        converted.next_observations = convert(data.next_observations)
+        converted.observation_shape = converted.observations.shape[1:]
+        return cls(converted, axes)
+
     def widen(self, rows: Array) -> Array:
         """Turn `(..., n_kept)` rows of a decoder, or points, into the same over `(..., n_obs)`."""
         return rows if self.axes is None else rows @ self.axes
@@ -54,7 +67,7 @@ def reduce(data: Transitions, n_components: int | None = None) -> Reduction:
         n_components: the most axes to keep of wide observations; by default 256.
     """
     if not is_wide(data.observation_shape):
-        return Reduction(_with_observations(data, None))
+        return Reduction.onto(data, None)
     from sklearn.utils.extmath import randomized_svd  # Takes longer to import than most runs take.
 
     starts = np.append(True, np.diff(data.episodes) != 0)
@@ -62,7 +75,7 @@ def reduce(data: Transitions, n_components: int | None = None) -> Reduction:
     seen -= seen.mean(axis=0, dtype=np.float64).astype(seen.dtype)
     n_axes = min(n_components or N_COMPONENTS, *seen.shape)
     axes = randomized_svd(seen, n_axes, n_iter=4, random_state=0)[2].astype(np.float64)
-    return Reduction(_with_observations(data, axes), axes)
+    return Reduction.onto(data, axes)
 
 
 def pieces(rows: Array) -> list[Array]:
@@ -73,16 +86,3 @@ def pieces(rows: Array) -> list[Array]:
 def project(rows: Array, matrix: Array) -> Array:
     """Return `rows @ matrix.T`, without a float64 copy of all the rows at once."""
     return np.vstack([piece @ matrix.T for piece in pieces(rows)])
-
-
-def _with_observations(data: Transitions, axes: Array | None) -> Transitions:
-    """Return the same steps in float64, projected on `axes` if there are any."""
-
-    def convert(rows: Array) -> Array:
-        return rows.astype(np.float64, copy=False) if axes is None else project(rows, axes)
-
-    converted = copy.copy(data)
-    converted.observations = convert(data.observations)
-    converted.next_observations = convert(data.next_observations)
-    converted.observation_shape = converted.observations.shape[1:]
-    return converted

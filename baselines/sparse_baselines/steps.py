@@ -41,6 +41,12 @@ class Steps:
             return replace(self, before=by(self.before), after=by(self.after))
         return replace(self, before=self.before @ by.T, after=self.after @ by.T)
 
+    def first(self, n_steps: int) -> "Steps":
+        """Return the first `n_steps`, or all if there are fewer."""
+        rows = slice(n_steps)
+        continued = self.continued[self.continued < n_steps]
+        return Steps(self.before[rows], self.inputs[rows], self.after[rows], continued)
+
     def all_features(self) -> Array:
         """Return `(2 * n_steps, n_features)`: the rows of `before`, and then those of `after`."""
         return np.vstack([self.before, self.after])

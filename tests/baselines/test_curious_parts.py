@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from sparse_baselines.curious.adam import Adam
+from sparse_baselines.adam import Adam
+from sparse_baselines.annealing import Objective, _best_shears, unit_rows
 from sparse_baselines.curious.agent import Agent, RepairedAgent, returns_to_go
-from sparse_baselines.curious.annealing import Objective, _best_shears, unit_rows
 from sparse_baselines.curious.buffer import Buffer
 from sparse_baselines.curious.curiosity import ExpectedError, prediction_error
 from sparse_baselines.curious.joint import JOINT_DESIGNS, Joint

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag, pinv
 
 from sparse_baselines.basis_search.estimate import EXACT, fit_system
 from sparse_baselines.basis_search.rows import Effects, action_basis
-from sparse_baselines.basis_search.system import N_ERRORS
+from sparse_baselines.basis_search.system import chance_limit
 from sparse_baselines.regression import regress
 from sparse_baselines.steps import Steps
 from sparse_envs.arrays import Array
@@ -28,7 +28,13 @@ def recentred(steps: Steps, min_entry: float, rng: np.random.Generator, effort: 
         before, inputs, after = (x - x.mean(axis=0) for x in (steps.before, steps.inputs, steps.after))
         return replace(steps, before=before, inputs=inputs, after=after)
     system = fit_system(steps, min_entry)[0]
-    drift = _common_effect(Effects.of(system), rng, effort)
+    # An offset gives all effects one shared error. Their errors about the mean are what tells them apart.
+    spreads = 1 / system.gram.diagonal()[system.size :] / len(steps.inputs)
+    effects = (
+        replace(Effects.of(system), spreads=spreads) if steps.inputs_sum_to_one() else Effects.of(system)
+    )
+    is_centred = bool(abs(steps.before.mean(axis=0)).max() < 0.01)
+    drift = _common_effect(effects, rng, effort, is_centred=is_centred)
     if drift is None:
         return None
     # Along a direction that persists, the origin makes no difference.
@@ -44,14 +50,20 @@ def _needs_bias(steps: Steps) -> bool:
     if np.mean(new**2) < EXACT:
         return False
     squared_scores = (new @ residuals) ** 2 / (new @ new) / (np.mean(residuals**2, axis=0) + 1e4 * EXACT)
-    return bool(squared_scores.max() > N_ERRORS**2)
+    return bool(squared_scores.max() > chance_limit(len(squared_scores)) ** 2)
 
 
-def _common_effect(effects: Effects, rng: np.random.Generator, effort: float) -> Array | None:
+def _common_effect(
+    effects: Effects, rng: np.random.Generator, effort: float, *, is_centred: bool
+) -> Array | None:
     """Return the vector whose removal from every action's effect leaves far fewer entries, if there is one.
 
     Where the inputs sum to 1, that is what an offset adds. So a row of ones joins the action matrix, and
     each sparse row that is found says how much of it to take away.
+
+    Args:
+        is_centred: whether the origin is the data's mean. That offset is too small to fill the matrix, so the
+            search is then made however sparse the matrix looks.
     """
     n, n_inputs = effects.matrix.shape
     mean = effects.matrix.mean(axis=1)
@@ -62,7 +74,7 @@ def _common_effect(effects: Effects, rng: np.random.Generator, effort: float) ->
     if n_moved < n or n_inputs <= n + 1:
         return None
     n_entries = effects.costs(action_basis(effects, rng, effort / 10)).sum()
-    if n_entries < n * (n_inputs - n + 1) / 2:
+    if not is_centred and n_entries < n * (n_inputs - n + 1) / 2:
         return None
     matrix = np.vstack([centred.matrix, np.ones(n_inputs)])
     wider = replace(effects, matrix=matrix, noise=block_diag(effects.noise, 0))

@@ -59,6 +59,16 @@ def find_basis(
     return best if _is_found(system, best, n_moved) else _perturbed(system, best, rng, effort)
 
 
+def evident_basis(system: System, rng: np.random.Generator, effort: float) -> Array | None:
+    """Return the basis that the actions give, if it leaves far too few entries for chance, and else None."""
+    effects = Effects.of(system)
+    n_moved = len(effects.split()[0])
+    if n_moved < system.size:
+        return None
+    basis = _improved(system, action_basis(effects, rng, effort))
+    return basis if _is_found(system, basis, n_moved) else None
+
+
 def _annealed(
     system: System,
     best: Array,

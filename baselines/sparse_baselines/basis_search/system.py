@@ -7,11 +7,8 @@ import numpy as np
 from sparse_baselines.regression import refit_on_support
 from sparse_envs.arrays import Array
 
-# An entry counts as zero below the larger of this size, at unit variance, and this many standard errors.
-MIN_ENTRY = 0.02
-N_ERRORS = 5.0
-# The squared error of prediction that is worth one more entry.
-ERROR_PER_ENTRY = 1e-3
+# At unit variance, an entry below this size explains under a thousandth of a feature, and counts as zero.
+MIN_ENTRY = 0.03
 MIN_EIGENVALUE = 1e-4
 
 
@@ -79,7 +76,7 @@ class System:
         if not is_well_conditioned(basis):
             return np.inf
         sparse, error = self.refit(basis)
-        return np.count_nonzero(sparse) + error / ERROR_PER_ENTRY * (MIN_ENTRY / self.min_entry) ** 2
+        return np.count_nonzero(sparse) + error / self.min_entry**2
 
 
 def zero_limits(rows: Array, noise: Array, spreads: Array, min_entry: float) -> Array:
@@ -92,7 +89,18 @@ def zero_limits(rows: Array, noise: Array, spreads: Array, min_entry: float) -> 
         min_entry: the least limit.
     """
     variances = np.outer((rows @ noise * rows).sum(axis=1), spreads)
-    return np.maximum(N_ERRORS * np.sqrt(abs(variances)), min_entry)
+    return np.maximum(chance_limit(len(noise) * len(spreads)) * np.sqrt(abs(variances)), min_entry)
+
+
+def chance_limit(n_estimates: int) -> float:
+    """Return the standard errors that noise seldom reaches in any of this many estimates.
+
+    The largest of them lies near `sqrt(2 log n_estimates)`, and the rest is a margin for the search's choice.
+
+    >>> round(chance_limit(8), 1), round(chance_limit(7500), 1)
+    (3.5, 5.7)
+    """
+    return float(np.sqrt(2 * np.log(max(n_estimates, 1))) + 1.5)
 
 
 def unit_rows(rows: Array) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from sparse_baselines.basis_search.flow import Flow
 from sparse_baselines.basis_search.soap import Soap
 from sparse_baselines.linearity import MAX_TESTED_STEPS, nonlinearity
+from sparse_baselines.reduction import pieces
 from sparse_baselines.regression import regress
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
@@ -19,8 +20,7 @@ from sparse_envs.arrays import Array
 
 MAX_FEATURES = 24
 MIN_STEPS = 1000
-# The part of the residuals' variance, beyond chance, that starts the flow, and the part that ends restarts.
-START_ABOVE = 0.03
+# The part of the residuals' variance, beyond chance, that ends the restarts.
 STOP_BELOW = 0.005
 DEPTH = 6
 N_RESTARTS = 4
@@ -32,17 +32,17 @@ FLOOR = 1e-4
 # Eigenvalues closer to 1 than the first need no further training, and those beyond the second rule it out.
 NEAR_IDENTITY = 0.003, 0.3
 # A learned decoder is never exact, and its errors show as small entries.
-MIN_LEARNED_ENTRY = 0.05
+MIN_LEARNED_ENTRY = 0.06
 
 
-def is_warped(steps: Steps, rng: np.random.Generator) -> bool:
-    """Whether no linear model fits `steps`, and they are of a size that the flow can take."""
+def suits_flow(steps: Steps) -> bool:
+    """Whether `steps` are of a size and a variety that the flow can take."""
     n_rows, n = steps.before.shape
     if n > MAX_FEATURES or n_rows < MIN_STEPS:
         return False
     # A handful of distinct observations has no density, and a flow's likelihood on them has no bound.
     n_distinct = len(np.unique(steps.before[:MAX_TESTED_STEPS, 0].round(9)))
-    return n_distinct > 10 * n and nonlinearity(steps, rng) > START_ABOVE
+    return n_distinct > 10 * n
 
 
 def unwarp(steps: Steps, rng: np.random.Generator, effort: float) -> Callable[[Array], Array]:
@@ -54,14 +54,15 @@ def unwarp(steps: Steps, rng: np.random.Generator, effort: float) -> Callable[[A
     """
     centre = steps.before.mean(axis=0)
     centred = steps.mapped(lambda z: z - centre)
+    tested = centred.first(MAX_TESTED_STEPS)
     flows = []
     for _ in range(int(np.ceil(effort * N_RESTARTS))):
         flows.append(_trained(Flow(len(centre), DEPTH, rng), centred, rng))
-        if nonlinearity(centred.mapped(flows[-1]), rng) < STOP_BELOW:
+        if nonlinearity(tested.mapped(flows[-1]), rng) < STOP_BELOW:
             break
-    flow = _with_persistence(min(flows, key=lambda flow: _loss(flow, centred)), centred, rng)
-    white = whiten_features(centred.mapped(flow))
-    return lambda z: flow(z - centre) @ white.T
+    flow = _with_persistence(min(flows, key=lambda flow: _loss(flow, tested)), tested, rng)
+    white = whiten_features(tested.mapped(flow))
+    return lambda z: np.vstack([flow(piece - centre) for piece in pieces(z)]) @ white.T
 
 
 def _with_persistence(flow: Flow, steps: Steps, rng: np.random.Generator) -> Flow:
@@ -95,9 +96,8 @@ def _trained(flow: Flow, steps: Steps, rng: np.random.Generator, *, persistent: 
 
 
 def _loss(flow: Flow, steps: Steps, *, persistent: bool = False) -> float:
-    rows = slice(MAX_TESTED_STEPS)
-    passes = flow.forward(np.vstack([steps.before[rows], steps.after[rows]]))
-    loss = residual_loss(passes[-1].outputs.T, steps.inputs[rows], persistent=persistent)[0]
+    passes = flow.forward(steps.all_features())
+    loss = residual_loss(passes[-1].outputs.T, steps.inputs, persistent=persistent)[0]
     return loss - flow.log_volume(passes)
 
 

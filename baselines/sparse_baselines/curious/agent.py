@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from sparse_baselines.curious.adam import Adam
+from sparse_baselines.adam import Adam
 from sparse_baselines.steps import step_numbers
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness import Transitions

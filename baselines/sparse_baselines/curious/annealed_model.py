@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparse_baselines.curious.annealing import Objective, search
+from sparse_baselines.annealing import Objective, search
 from sparse_baselines.curious.limits import check_features
 from sparse_baselines.curious.metrics import cosine, count_nonzero
 from sparse_baselines.observation_model import ObservationModel, principal_axes
 from sparse_baselines.regression import invertible_gram, refit_on_support
+from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_covariance, whitening_matrix
 from sparse_envs.arrays import Array, BoolArray
@@ -53,22 +54,22 @@ class AnnealedModel:
         if progress < min(1, 2 * self._searched_at):
             return {}
         self._searched_at = progress
+        standard, standard_data = standardise(data)
         try:
-            basis, objective = _observation_stage(data, self._n_latents)
+            basis, objective = _observation_stage(standard_data, self._n_latents)
         except Unsupported:
             if progress < 1:  # More data may yet show a change, or tell the signal from the noise.
                 return {}
             raise
         n_restarts, n_cycles = (self._n_restarts, MAX_CYCLES) if progress == 1 else (1, 1)
         found = search(objective, self._rng, n_restarts=n_restarts, n_steps=self._n_steps, n_cycles=n_cycles)
-        decoder = found @ basis
-        self.decoder = decoder / np.sqrt((Steps.of(data).all_features() @ decoder.T).var(axis=0).mean())
-        features = data.observations @ self.decoder.T
-        next_features = data.next_observations @ self.decoder.T
-        self._dynamics = _fit_on_support(
-            Steps(features, data.inputs, next_features), objective.support(found)
-        )
-        errors = next_features - self._dynamics.predict(features, data.inputs)
+        rows = found @ basis
+        rows /= np.sqrt(Steps.of(standard_data).mapped(rows).all_features().var(axis=0).mean())
+        self.decoder = standard.decoder(rows)
+        dynamics = _fit_on_support(Steps.of(standard_data).mapped(rows), objective.support(found))
+        self._dynamics = standard.dynamics(dynamics, rows)
+        steps = Steps.of(data).mapped(self.decoder)
+        errors = steps.after - self._dynamics.predict(steps.before, steps.inputs)
         return {
             "cos": cosine(*objective.gradients(found[None])),
             "nnz": count_nonzero(np.hstack(self._dynamics[:2])),
@@ -89,7 +90,7 @@ def _observation_stage(data: Transitions, n_latents: int | None) -> tuple[Array,
     axes = whitening_matrix(axes, (steps.all_features() @ axes.T).var(axis=0), negligible=1e-14)
     check_features(len(axes))
     sizes = abs(data.inputs).max(axis=0)
-    fitted = replace(steps.mapped(axes), inputs=data.inputs / np.where(sizes > 0, sizes, 1.0)).fit()
+    fitted = replace(steps.mapped(axes), inputs=data.inputs / sizes).fit()
     # Without the bias, if one was fitted, the model is the same about any origin.
     fitted = fitted._replace(action_weights=fitted.action_weights[:, : len(sizes)])
     # The memory order decides how products round, which the annealing amplifies. The records use this one.

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sparse_baselines.curious.adam import Adam
+from sparse_baselines.adam import Adam
 from sparse_baselines.curious.metrics import THRESHOLD, cosine, count_nonzero
 from sparse_baselines.curious.sparsity import Sparsity, Thermostat
 from sparse_baselines.observation_model import fit_observation_model

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 
 from sparse_baselines.fitted import fitted_model
 from sparse_baselines.linearity import looks_linear
+from sparse_baselines.misfit import Misfit
 from sparse_baselines.neural.convolutions import N_HIDDEN, ConvEncoder, Frames, conv_generator
 from sparse_baselines.reduction import pieces
+from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import Whitening, whiten, whiten_moments
 from sparse_envs.arguments import check_choice
@@ -111,14 +113,21 @@ def learn_trunk(problem: Problem, encoder: str, train: Callable[[Networks], nn.M
     """
     check_choice("encoder", encoder, ("auto", "linear", "mlp"))
     data = problem.collect()
-    whitening, white = whiten(data, problem.n_latents)
+    standard, standard_data = standardise(data, problem.n_latents)
+    whitening, white = whiten(standard_data, problem.n_latents)
     if encoder == "auto" and len(data.observation_shape) == 3:
         frames = Frames.of(data)
         networks = Networks.convolutional(white, _framed(data, frames, white), data.observation_shape[2])
         return _trunk(data, frames, networks.shown, train(networks))
+    linear = Trunk(data, white, standard.decoder(whitening.matrix))
     if encoder == "linear" or (encoder == "auto" and looks_linear(white, problem.seed)):
-        return Trunk(data, white, whitening.matrix)
-    return _trunk(data, whitening, white, train(Networks.mlps(white)))
+        return linear
+    rng = np.random.default_rng(problem.seed)
+    misfit = Misfit.of(white, rng)
+    if encoder == "auto" and not misfit.may_be_mixing:
+        return linear
+    bent = _trunk(data, lambda rows: whitening(standard(rows)), white, train(Networks.mlps(white)))
+    return bent if encoder == "mlp" or misfit.is_undone(Misfit.of(bent.steps, rng)) else linear
 
 
 def _framed(data: Transitions, frames: Frames, white: Steps) -> Steps:

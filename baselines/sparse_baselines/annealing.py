@@ -1,18 +1,18 @@
-"""The repaired sparsity objective, and its descent for many decoders at once.
+"""A smooth count of a model's entries, and its descent for many decoders at once.
 
     L(D) = sum log(1 + (m / width)^2) / 2 - weight * log|det D|
 
 Each row of `D` has unit length, and the sum is over the entries `m` of `M = [D W_o D^-1, D W_a]` other than
-self-loops. The paper's `|D^-1|_1` depends on the observations' axes, and so can prefer a decoder that unmixes
+self-loops. Volodin's `|D^-1|_1` depends on the observations' axes, and so can prefer a decoder that unmixes
 nothing; the determinant does not. As `width` falls, the sum goes from a smooth bowl to a count of non-zeros.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sparse_baselines.adam import Adam
 from sparse_baselines.basis_changes import basis_gradient, row_shears
-from sparse_baselines.curious.adam import Adam
 from sparse_envs.arrays import Array, BoolArray
 
 RESTART_WIDTH = 0.5
@@ -28,15 +28,17 @@ class Objective:
     Attributes:
         state_weights: `W_o`, `(n_features, n_features)`.
         action_weights: `W_a`, `(n_features, n_inputs)`, or a stack with one for each decoder.
+        prior_weight: multiplies the determinant's weight.
     """
 
     state_weights: Array
     action_weights: Array
+    prior_weight: float = 1.0
 
     @property
     def weight(self) -> float:
         """The determinant's weight. It grows with a row's length, or all rows would copy the sparsest."""
-        return sum(self.action_weights.shape[-2:]) / 4
+        return self.prior_weight * sum(self.action_weights.shape[-2:]) / 4
 
     def models(self, decoders: Array) -> Array:
         """Return `M` for each decoder, as `(n_decoders, n_features, n_features + n_inputs)`."""
@@ -99,7 +101,7 @@ def search(
     for _ in range(n_cycles):
         # Annealing funnels most starts into one valley, so each weighs actions against states differently.
         balance = 2 ** rng.uniform(-1, 1, (n_restarts, 1, 1))
-        reweighted = Objective(objective.state_weights, objective.action_weights * balance)
+        reweighted = replace(objective, action_weights=objective.action_weights * balance)
         decoders = reweighted.anneal(starts, width, n_steps)
         losses = objective.losses(decoders)
         n_stalls = 0 if losses.min() < lowest - 1 else n_stalls + 1
