@@ -95,7 +95,8 @@ def _decimal_mark(columns: Columns, names: Sequence[Any]) -> str:
 def _has_point(cells: "pd.Series[Any]") -> bool:
     if cells.dtype.kind == "f":
         return bool((cells % 1 > 0).any())
-    return any("." in text and math.isfinite(_number(text, ".")) for text in _texts(cells))
+    texts = map(str, cells.to_numpy(object))
+    return any("." in text and math.isfinite(_number(text.strip(), ".")) for text in texts)
 
 
 def _report(columns: Columns, name: Any, is_bad: BoolArray, wanted: str) -> None:
