@@ -158,8 +158,8 @@ def test_no_output_may_replace_the_log(folder, invoke):
         invoke("fit", "log.csv", "--observations", "a", "--features", folder / "log.csv")
 
 
-def test_the_command_line_loads_without_pandas():
-    code = "import sys, sparse_harness.cli; sys.exit('pandas' in sys.modules or 'matplotlib' in sys.modules)"
+def test_the_command_line_loads_without_the_slow_libraries():
+    code = "import sys, sparse_harness.cli; assert not {'pandas', 'matplotlib', 'scipy'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,14 +1,14 @@
 """The recovery track, as the rest of the harness sees it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
 
 from sparse_envs.arrays import Array
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.metrics import METRICS
-from sparse_harness.tracks.recovery.recorded_trial import recorded_trial
-from sparse_harness.tracks.recovery.trial import recovery_trial, task_environment, task_world
 from sparse_harness.tracks.track import Fields, Track, Trait
 from sparse_harness.tracks.trial import Trial
 
@@ -27,12 +27,23 @@ _EXPORTED = (
 )
 
 
+# The trials load SciPy, for which `--help` and `list` should not wait.
 def _open_trial(task: Task, seeds: Seeds) -> Trial:
-    return recorded_trial(task, seeds) if task.recording else recovery_trial(task, seeds)
+    from sparse_harness.tracks.recovery import recorded_trial, trial
+
+    return recorded_trial.recorded_trial(task, seeds) if task.recording else trial.recovery_trial(task, seeds)
 
 
 def _check_task(task: Task, seeds: Seeds) -> object:
-    return recorded_trial(task, seeds) if task.recording else task_world(task, seeds)
+    from sparse_harness.tracks.recovery.trial import task_world
+
+    return _open_trial(task, seeds) if task.recording else task_world(task, seeds)
+
+
+def _make_env(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
+    from sparse_harness.tracks.recovery.trial import task_environment
+
+    return task_environment(task, seeds)
 
 
 def _contradiction(fields: Fields, task: Task | None) -> str | None:
@@ -70,7 +81,7 @@ RECOVERY = Track(
     fingerprint=METRICS["rec_loss"],
     open_trial=_open_trial,
     check_task=_check_task,
-    make_env=task_environment,
+    make_env=_make_env,
     contradiction=_contradiction,
     draw=_draw,
     traits=[

@@ -4,12 +4,27 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sparse_envs.arrays import Array
+from sparse_harness.seeds import Seeds
+from sparse_harness.tasks import Task
 from sparse_harness.tracks.track import Fields, Track
+from sparse_harness.tracks.trial import Trial
 from sparse_harness.tracks.value.metrics import METRICS
-from sparse_harness.tracks.value.trial import task_domain, value_trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+# The trial loads SciPy, for which `--help` and `list` should not wait.
+def _open_trial(task: Task, seeds: Seeds) -> Trial:
+    from sparse_harness.tracks.value.trial import value_trial
+
+    return value_trial(task, seeds)
+
+
+def _check_task(task: Task, seeds: Seeds) -> object:
+    from sparse_harness.tracks.value.trial import task_domain
+
+    return task_domain(task)
 
 
 def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure":
@@ -25,7 +40,7 @@ VALUE = Track(
     beside=[METRICS["rmse"], METRICS["n_active"]],
     exported=[METRICS["rmse"], METRICS["msre"], METRICS["n_active"]],
     fingerprint=METRICS["rmse"],
-    open_trial=value_trial,
-    check_task=lambda task, seeds: task_domain(task),
+    open_trial=_open_trial,
+    check_task=_check_task,
     draw=_draw,
 )
