@@ -176,3 +176,8 @@ def test_names_survive_slicing_and_saving(folder):
         assert np.load("steps.npz")["format_version"] == 2
     with pytest.raises(ValueError, match="input_names must be a list of 1 names"):
         Transitions(data.observations, data.inputs, data.next_observations, input_names=names)
+
+
+def test_a_saved_file_with_names_opens_whole():
+    data = Transitions.load(Path(__file__).parents[1] / "fixtures" / "transitions_v2_named.npz")
+    assert (rows_of(data), data.observation_names, data.input_names) == (STEPS, ("level (cm)",), ("Kühler",))
