@@ -14,7 +14,10 @@ from scipy import stats
 from sparse_envs import ground_truth
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*space m..imum value is -?infinity")
-IDS = [spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.envs")]
+SIMULATED = [
+    spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.envs")
+]
+IDS = [env_id for env_id in SIMULATED if env_id != "SparseMechanisms-v0"]  # It has a file of its own.
 NOISY = {"n_obs": 8, "observation_noise": 0.1, "process_noise": 0.1}
 SPRITES = {"mixing": "sprites", "n_latents": 4, "image_size": 24}
 every_id = pytest.mark.parametrize("env_id", IDS)
@@ -220,7 +223,7 @@ def test_rendering_shows_the_observation(env_id):
         ("VectorIncrement-v0", {"n_latents": 10**9}, "from 1 to 512"),
         ("VectorIncrement-v0", {"n_latents": 2.5}, "whole number"),
         ("VectorIncrement-v0", {"n_latent": 2}, "Did you mean 'n_latents'"),
-        ("VectorIncrement-v0", {"mixing": "mlp"}, "'linear', 'nonlinear'"),
+        ("VectorIncrement-v0", {"mixing": "cubic"}, "'linear', 'nonlinear'"),
         ("VectorIncrement-v0", {"process_noise": float("nan")}, "process_noise=nan"),
         ("VectorIncrement-v0", {"world_seed": -1}, "world_seed=-1"),
         ("VectorIncrement-v0", {"mixing": "sprites"}, "n_latents=5 .* Use an even n_latents from 2 to 32"),
