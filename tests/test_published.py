@@ -28,7 +28,7 @@ QUICK_BASELINES = [
 SLOW_BASELINES = [
     ("core", "basis-search", ["increment-5", "bandit-10", "linear-10", "passive-graph-10"], CLOSE),
     ("value", "tile-coding", ["mountain-car", "puddle-world", "acrobot"], CLOSE),
-    ("core", "mechanism-sparsity", ["increment-5", "bandit-10"], None),
+    ("core", "mechanism-sparsity-linear", ["increment-5", "bandit-10"], None),
 ]
 
 
