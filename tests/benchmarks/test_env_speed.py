@@ -8,6 +8,9 @@ import pytest
 from minigrid.wrappers import RGBImgObsWrapper, RGBImgPartialObsWrapper
 
 import sparse_envs  # noqa: F401
+from sparse_harness.seeds import PUBLIC_KEY, run_seeds
+from sparse_harness.suites import load_suite
+from sparse_harness.tracks.recovery.trial import task_world
 
 
 def stepper(env_id):
@@ -58,10 +61,22 @@ def test_frames_of_eight_sprites_against_minigrids(ratio, wrapper):
     assert ratio(player(ours), player(minigrid), rounds=5) >= 5
 
 
+def assert_drawn_within_five_seconds(benchmark, draw, n_worlds):
+    indices = itertools.count()
+    benchmark.pedantic(lambda: draw(next(indices)), rounds=n_worlds)
+    if benchmark.disabled:
+        pytest.skip("benchmarks are disabled")
+    assert benchmark.stats.stats.max < 5
+
+
+@pytest.mark.parametrize("task", load_suite("ladder").tasks, ids=lambda task: task.name)
+def test_the_worlds_of_every_rung_are_drawn_within_five_seconds(benchmark, task):
+    assert_drawn_within_five_seconds(
+        benchmark, lambda index: task_world(task, run_seeds(PUBLIC_KEY, task.name, index)), n_worlds=10
+    )
+
+
 LARGE_WORLDS = {
-    "dense": ("SparseBandit-v0", {"n_latents": 40, "n_targets": 16}),
-    "few-actions-8": ("SparseLinear-v0", {"n_latents": 8, "n_actions": 4, "n_parents": 2, "n_targets": 3}),
-    "few-actions-40": ("SparseLinear-v0", {"n_latents": 40, "n_actions": 20, "n_parents": 2, "n_targets": 3}),
     "continuous": ("SparseLinear-v0", {"n_latents": 40, "actions": "continuous"}),
     "curved": ("SparseLinear-v0", {"n_latents": 40, "mixing": "curved", "depth": 8}),
     "sprites": ("SparseLinear-v0", {"n_latents": 32, "mixing": "sprites", "image_size": 128}),
@@ -70,12 +85,10 @@ LARGE_WORLDS = {
 
 
 @pytest.mark.parametrize(("env_id", "arguments"), LARGE_WORLDS.values(), ids=LARGE_WORLDS)
-def test_a_world_is_drawn_within_five_seconds(benchmark, env_id, arguments):
-    seeds = itertools.count()
-    benchmark.pedantic(lambda: gym.make(env_id, world_seed=next(seeds), **arguments), rounds=5)
-    if benchmark.disabled:
-        pytest.skip("benchmarks are disabled")
-    assert benchmark.stats.stats.max < 5
+def test_a_world_beyond_the_ladders_is_drawn_within_five_seconds(benchmark, env_id, arguments):
+    assert_drawn_within_five_seconds(
+        benchmark, lambda seed: gym.make(env_id, world_seed=seed, **arguments), n_worlds=5
+    )
 
 
 def test_the_import_against_gymnasiums(benchmark):

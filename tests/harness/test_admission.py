@@ -1,4 +1,4 @@
-"""The rule by which a recovery task enters a suite, on every one of its public worlds."""
+"""The rule by which a task with linear dynamics enters a suite, on every one of its public worlds."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sparse_baselines import controls
-from sparse_harness import Model, Problem, load_records
+from sparse_harness import Model, Problem, evaluate, load_records
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tracks.recovery.judge import judge
@@ -21,16 +21,18 @@ TASKS = {
     task.name: (task, suite.n_worlds)
     for suite in shipped_suites().values()
     for task in suite.tasks
-    if suite.track == "recovery" and suite.name not in ("ladder", "mechanisms") and not task.recording
+    if suite.track == "recovery" and suite.name != "mechanisms" and not task.recording
 }
-# The first world of each task is the quick sample; the largest tasks have none.
+NOT_LINEAR = [name for name, (task, _) in TASKS.items() if task.settings.get("mixing", "linear") != "linear"]
+
+
+def is_sampled(task, index):
+    """The quick tests take the first world of each task, but for the largest and those high on a ladder."""
+    return index == 0 and task.budget <= 10_000 and task.name != "linear-50" and task.rung in (None, 1)
+
+
 WORLDS = [
-    pytest.param(
-        task,
-        index,
-        id=f"{name}/{index}",
-        marks=[pytest.mark.slow] if index or task.budget > 10_000 or name == "linear-50" else [],
-    )
+    pytest.param(task, index, id=f"{name}/{index}", marks=[] if is_sampled(task, index) else pytest.mark.slow)
     for name, (task, n_worlds) in TASKS.items()
     for index in range(n_worlds)
 ]
@@ -49,11 +51,25 @@ def test_the_oracle_and_the_refitted_truth_solve_a_world_and_no_control_does(tas
         return judge(model, probes, data, task_rules(task, world), rng)[0]
 
     assert open_trial(task, seeds).references["oracle"]().scores["solved"]
-    assert result(Model(world.decode)).solved
+    # Images have no true decoder. The supervised one stands in for it, and is refitted on the same data.
+    assert result(Model(world.decode)).solved if world.invertible else task.name in NOT_LINEAR
     n_latents = None if task.hide_n_latents else world.n_latents
     for control in CONTROLS:
         problem = Problem.from_transitions(data, n_latents=n_latents, seed=seeds.learner)
         assert not result(control(problem)).solved, control.__name__
+
+
+@pytest.mark.parametrize(
+    ("name", "n_worlds"),
+    [
+        pytest.param("curved-2", 1, id="sample"),
+        *(pytest.param(name, TASKS[name][1], id=name, marks=pytest.mark.slow) for name in NOT_LINEAR),
+    ],
+)
+def test_supervised_undoes_a_mixing_that_is_not_linear_within_the_tasks_limits(name, n_worlds):
+    records = evaluate("supervised", tasks=[name], worlds=n_worlds)
+    verdicts = [(record.status, record.solved, record.reason) for record in records]
+    assert verdicts == [("ok", True, None)] * n_worlds
 
 
 @pytest.mark.parametrize("suite", ["core", "frontier", "paper"])
