@@ -63,5 +63,5 @@ def whole_recordings():
     """The folder of the three CSV files that docs/real.md describes."""
     place = Path(__file__).parents[2] / "shared" / "data"
     if not (place / "go2.csv").is_file():
-        pytest.skip("the whole recordings are not in ../shared/data")
+        pytest.skip("the whole recordings are absent")
     return place

@@ -63,7 +63,9 @@ class Metric:
 
     @property
     def title(self) -> str:
-        """What its mean is called at the start of a title, such as "Solved rate"."""
+        """What its mean is called at the start of a title, such as "Solved rate" or "Mean mcc"."""
+        if "_" in self.label or len(self.label) <= 3:  # A capital would spoil a name that is not a word.
+            return f"Mean {self.label}"
         return self.label[0].upper() + self.label[1:] + (" rate" if self.is_rate else "")
 
     @property
