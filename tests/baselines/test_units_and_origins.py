@@ -18,6 +18,8 @@ from sparse_baselines import (
     ica,
     ivae,
     mechanism_sparsity,
+    mechanism_sparsity_vae,
+    sparse_jacobians,
 )
 from sparse_baselines.standard import standardise
 from sparse_envs import ground_truth
@@ -99,6 +101,17 @@ def test_a_learner_finds_the_same_features_in_any_units(name, seed):
     data = heated_rooms()[0]
     learn = LEARNERS[name]
     assert score_features(features(learn, disguised(data, seed)), features(learn, data)).recovery > 0.999
+
+
+@pytest.mark.parametrize("module", [sparse_jacobians, mechanism_sparsity_vae])
+def test_a_learner_of_mechanisms_finds_the_same_features_in_any_unlike_units(module):
+    data = heated_rooms(4, 0.01)[0]
+    found = []
+    for rng in map(np.random.default_rng, (0, 1)):
+        before, after = rescaled(np.stack([data.observations, data.next_observations]), rng)
+        log = Transitions(before, rescaled(data.inputs, rng), after)
+        found.append(features(partial(module.learn, n_steps=6), log))
+    assert score_features(*found).recovery > 0.99
 
 
 @pytest.mark.parametrize("n_latents", [3, None])

@@ -11,7 +11,7 @@ from torch import Tensor
 from sparse_baselines.neural.training import tensors
 from sparse_baselines.whitening import Whitening, whiten
 from sparse_envs.arrays import Array
-from sparse_harness import Model, Problem, Unsupported
+from sparse_harness import Model, Problem, Transitions, Unsupported
 
 MAX_LATENTS = 32
 MAX_INPUTS = 128
@@ -19,6 +19,8 @@ MAX_STEPS = 200_000
 # A curved mixing spreads the latents over more directions than their number, so more are kept.
 N_COMPONENTS = 64
 ROWS_PER_PIECE = 8192
+# Sensors whose deviations lie within this factor are taken to share a unit.
+ALIKE_WITHIN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +84,9 @@ def collect_components(problem: Problem) -> Components:
     _check_size("inputs", problem.n_inputs, MAX_INPUTS)
     _check_size("latents", problem.n_latents or 0, MAX_LATENTS)
     data = problem.collect(min(max(problem.remaining, 1), MAX_STEPS))
+    scales = _sensor_scales(data)
+    if scales is not None:
+        data = Transitions(data.observations * scales, data.inputs, data.next_observations * scales)
     whitening, white = whiten(data, min(N_COMPONENTS, problem.n_obs))
     n_latents = min(problem.n_latents or len(whiten(data, None)[0].matrix), len(whitening.matrix))
     _check_size("latents", n_latents, MAX_LATENTS)
@@ -98,9 +103,22 @@ def collect_components(problem: Problem) -> Components:
         after=after,
         spreads=relative_spreads,
         n_latents=n_latents,
-        of_observations=whitening,
+        of_observations=whitening
+        if scales is None
+        else lambda observations: whitening(observations * scales),
         of_inputs=of_inputs,
     )
+
+
+def _sensor_scales(data: Transitions) -> Array | None:
+    """Return the factors that give each sensor deviation 1, or None if they share a unit, as pixels do."""
+    if len(data.observation_shape) > 1:
+        return None
+    varies = np.ptp(data.observations, axis=0) > 0
+    deviations = np.where(varies, data.observations.std(axis=0), np.inf)
+    if not varies.any() or deviations[varies].max() < ALIKE_WITHIN * deviations.min():
+        return None
+    return 1 / deviations
 
 
 def _check_size(things: str, number: int, most: int) -> None:
