@@ -123,3 +123,11 @@ def test_the_true_decoder_is_solved_under_continuous_actions(name):
 
     scores = run_here(learn, task).scores
     assert scores["solved"] and scores["shd"] == 0 and scores["eval_return"] != scores["random_return"]
+
+
+def test_a_model_decodes_an_environments_own_frames_as_it_does_rows():
+    frames = np.random.default_rng(0).integers(256, size=(2, 4, 4, 3), dtype=np.uint8)
+    model = Model(np.arange(96).reshape(2, 48))
+    expected = frames.reshape(2, 48) / 255 @ model.decoder.T
+    np.testing.assert_allclose(model.decode(frames), expected, rtol=1e-6)
+    np.testing.assert_allclose(model.decode(frames[0]), expected[0], rtol=1e-6)

@@ -102,6 +102,20 @@ def test_a_constant_transition_has_no_edges_and_is_not_valid(mechanism):
     assert result.nnz == 0 and not result.valid and "mispredicted" in result.reason
 
 
+@pytest.mark.parametrize("decoder_error", [0, 0.03])
+@pytest.mark.parametrize("gain", [1.02, 1.3, 1.5])
+def test_a_prediction_past_a_latents_range_costs_its_squared_error(gain, decoder_error):
+    env, world = made("action-diagonal")
+
+    def decoder(observations):
+        states = world.decode(observations)
+        return states + decoder_error * np.sin(1000 * states)
+
+    result = score(Model(decoder, transition=lambda f, u: gain * np.sin(u)), env)
+    assert result.fit_loss == pytest.approx((gain - 1) ** 2, rel=0.5, abs=0.002)
+    assert result.valid == (gain == 1.02)
+
+
 def test_a_parent_behind_a_tiny_weight_on_a_huge_feature_is_counted():
     env, world = made("time-diagonal")
     scale = np.array([1e12, 1, 1, 1])
@@ -172,8 +186,9 @@ def test_a_faulty_transition_is_refused_with_the_cause(transition, message):
 def test_a_model_takes_one_kind_of_dynamics():
     with pytest.raises(InvalidModel, match="not both"):
         Model(np.eye(2), state_matrix=np.eye(2), action_matrix=np.eye(2), transition=lambda f, u: f)
-    with pytest.raises(InvalidModel, match="must be a function"):
-        Model(np.eye(2), transition=np.eye(2))
+    for transition in (np.eye(2), lambda features: features):
+        with pytest.raises(InvalidModel, match=r"transition\(features, inputs\)"):
+            Model(np.eye(2), transition=transition)
 
 
 class Sines(torch.nn.Module):
@@ -200,7 +215,7 @@ def test_a_run_questions_the_transition_in_the_learners_process_and_draws_it(fol
     )
     (record,) = evaluate("mine.py", suite="own.toml", worlds=1, out="runs.jsonl")
     assert record.solved and record.nnz == 3
-    invoke("show", "runs.jsonl", "--task", "sines", "--out", "run.png")
+    invoke("show", "runs.jsonl", "--out", "run.png")
     assert (folder / "run.png").stat().st_size > 20_000
 
 

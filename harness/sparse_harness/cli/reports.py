@@ -43,8 +43,8 @@ def report(
 
 def show(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A results file.")],
-    task: Annotated[str, typer.Option(metavar="T", help="The run's task.")],
     out: Annotated[Path, typer.Option(metavar="PICTURE", help="Where to save it: .png, .pdf, .svg or .jpg.")],
+    task: Annotated[str | None, typer.Option(metavar="T", help="Needed if the file has several.")] = None,
     world: Annotated[int | None, typer.Option(metavar="N", help="By default, the first in the file.")] = None,
     repeat: Annotated[int, typer.Option(metavar="N", help="Which of the world's repeats.")] = 0,
 ) -> None:

@@ -1,5 +1,6 @@
 """What a learner returns."""
 
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray, as_array
+from sparse_harness.contract.images import as_rows, is_image
 from sparse_harness.errors import InvalidModel
 from sparse_harness.numeric import as_numpy, finite_array, real_array
 
@@ -65,7 +67,7 @@ class Model:
             raise InvalidModel("The policy must be a function: policy(observations, masks) -> actions.")
         self.policy = policy
         self.refit = refit
-        if transition is not None and not callable(transition):
+        if transition is not None and not _takes_two(transition):
             raise InvalidModel("The transition must be a function: transition(features, inputs) -> features.")
         if transition is not None and state_matrix is not None:
             raise InvalidModel("Give a transition or the matrices, not both.")
@@ -91,14 +93,18 @@ class Model:
     def decode(self, observations: ArrayLike) -> Any:
         """Turn `(N, n_obs)` observations into `(N, n_features)` float64 features, or one into one.
 
-        They are an array, or a CSR matrix if the decoder's own are sparse.
+        They are an array, or a CSR matrix if the decoder's own are sparse. An environment's `uint8` images
+        are first made the rows that a learner gets.
 
         Raises:
             InvalidModel: if the decoder's output has the wrong shape, or is not finite.
         """
         observations = _array(observations)
-        if observations.ndim == 1:
+        are_frames = observations.dtype == np.uint8 and observations.ndim > 2
+        if observations.ndim == 1 or (are_frames and is_image(observations.shape)):
             return self.decode(observations[None])[0]
+        if are_frames:
+            observations = as_rows(observations)
         if callable(self.decoder):
             features = _call("decoder", self.decoder, observations)
         elif self.decoder.shape[1] == observations.shape[1]:
@@ -168,6 +174,17 @@ def _array(values: Any) -> Any:
     """Turn lists, a tensor or a data frame into an array. Arrays, sparse ones too, stay as they are."""
     sparse = sys.modules.get("scipy.sparse")
     return values if sparse is not None and sparse.issparse(values) else as_array(as_numpy(values))
+
+
+def _takes_two(function: Any) -> bool:
+    """Whether it can be called with two arguments, as far as its signature shows."""
+    try:
+        inspect.signature(function).bind(None, None)
+    except TypeError:
+        return False
+    except ValueError:  # Compiled functions may have no signature.
+        pass
+    return True
 
 
 def _dynamics(state_matrix: Any, action_matrix: Any, bias: Any) -> Dynamics:

@@ -18,7 +18,9 @@ from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.run_picture import run_figure
 
 
-def save_picture(results: Path, out: Path, *, task: str, world: int | None = None, repeat: int = 0) -> Record:
+def save_picture(
+    results: Path, out: Path, *, task: str | None, world: int | None = None, repeat: int = 0
+) -> Record:
     """Draw a run, by default on the first world that the file has of the task, and return its record."""
     check_suffix(out)
     record = find_run(results, task, world, repeat)

@@ -32,8 +32,8 @@ class TransitionAssessor:
         self._varies = spread(features)[0]
         # Next states can lie where no present one does, so both set the scale.
         self._seen_latents = np.vstack([probes.latents, probes.next_latents[-len(later_features) :]])
-        seen_features = np.vstack([features, later_features])[:, self._varies]
-        self._calibration = Calibration(seen_features, self._seen_latents)
+        self._seen_features = np.vstack([features, later_features])
+        self._calibration = Calibration(self._seen_features[:, self._varies], self._seen_latents)
         self._alignment = Alignment(self._calibration(features[:, self._varies]), probes.latents)
 
     def assess(self, rng: np.random.Generator) -> Assessment:
@@ -97,7 +97,8 @@ class TransitionAssessor:
             latents = self._graph.transition(latents, inputs)
             if not np.isfinite(features).all():
                 return np.full(latents.shape[1], MAX_LOSS)
-        # The calibration stays level past the values that it has seen, so the truth does too.
+        # Long rollouts can leave the range in which features are calibrated, so both are held within it.
+        features = features.clip(self._seen_features.min(axis=0), self._seen_features.max(axis=0))
         latents = latents.clip(self._seen_latents.min(axis=0), self._seen_latents.max(axis=0))
         return self._alignment.losses(self._place(features), latents)
 
