@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 
 from sparse_baselines import mechanism_sparsity_vae, sparse_jacobians  # noqa: E402
 from sparse_harness import Problem, Transitions, Unsupported  # noqa: E402
+from sparse_harness.running.in_process import run_here  # noqa: E402
 
 # Four latents in a chain, each of which reads itself, the one before and an input of its own.
 GRAPH = np.hstack([np.eye(4) + np.eye(4, k=-1), np.eye(4)]) > 0
@@ -123,6 +124,12 @@ def test_images_are_read_through_their_principal_components(learn):
     env = gym.make("sparse_envs:VectorIncrement-v0", n_latents=2, mixing="sprites", image_size=16)
     problem = Problem.from_env(env, 200, n_latents=2)
     assert learn(problem).decode(problem.history.observations).shape == (200, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["locked-8", "tic-tac-toe"])
+def test_a_task_of_another_suite_is_scored(learn, task):
+    assert 0 < run_here(learn, task).scores["recovery"] <= 1
 
 
 @pytest.mark.parametrize(
