@@ -17,7 +17,7 @@ N_WORLDS = 2
 GRIDS: dict[str, dict[str, list[Any]]] = {
     "ica": {"source": ["observations", "residuals"], "contrast": ["logcosh", "exp", "cube"]},
     "dictionary": {"penalty": [0.1, 0.2, 0.35, 0.5, 0.75, 1.0]},
-    "mechanism-sparsity": {"independence": [0.0, 0.03, 1.0], "sparsity": [0.01, 0.03]},
+    "mechanism-sparsity-linear": {"independence": [0.0, 0.03, 1.0], "sparsity": [0.01, 0.03]},
     "ivae": {"auxiliary": ["input", "observation", "both"], "prior": ["gaussian", "laplace"]},
     "contrastive-dynamics": {"learning_rate": [0.01, 0.03], "n_negatives": [0, 256, 768]},
 }

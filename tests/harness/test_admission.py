@@ -28,7 +28,8 @@ NOT_LINEAR = [name for name, (task, _) in TASKS.items() if task.settings.get("mi
 
 def is_sampled(task, index):
     """The quick tests take the first world of each task, but for the largest and those high on a ladder."""
-    return index == 0 and task.budget <= 10_000 and task.name != "linear-50" and task.rung in (None, 1)
+    is_large = task.budget > 10_000 or task.name in ("linear-50", "sprites-1")
+    return index == 0 and not is_large and task.rung in (None, 1)
 
 
 WORLDS = [
