@@ -78,7 +78,7 @@ def standardise(data: Transitions, n_components: int | None = None) -> tuple[Sta
     scaled = copy.copy(data)
     scales: Array = np.ones(data.observations.shape[1])
     if len(data.observation_shape) == 1:
-        scales = _sensor_scales(data)
+        scales = sensor_scales(data)
         scaled.observations = data.observations * scales
         scaled.next_observations = data.next_observations * scales
     reduction = reduce(scaled, n_components)
@@ -107,7 +107,7 @@ def standardise(data: Transitions, n_components: int | None = None) -> tuple[Sta
     return standard, steps
 
 
-def _sensor_scales(data: Transitions) -> Array:
+def sensor_scales(data: Transitions) -> Array:
     """Return 1 over each sensor's noise: what the other sensors and the step before leave unexplained of it.
 
     Principal components then put the signal first, as they do for sensors that are equally noisy.

@@ -78,7 +78,8 @@ def test_the_vae_needs_its_masks_to_find_the_latents():
     states = np.sin(inputs := rng.uniform(-2, 2, (5001, 2)))
     # Its principal axes, from which the networks start, are 37 degrees off the latents.
     mixing = np.array([[1.6, -0.6, 0], [1.2, 0.8, 0]])
-    seen = states @ mixing + rng.normal(0, 0.05, (5001, 3))
+    turn = np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) / 3  # So that the sensors share a unit.
+    seen = (states @ mixing + rng.normal(0, 0.05, (5001, 3))) @ turn
     data = Transitions(seen[:-1], inputs[1:], seen[1:])
     found = {}
     for sparsity in (0, 0.5):

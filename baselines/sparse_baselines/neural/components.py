@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sparse_baselines.neural.training import tensors
+from sparse_baselines.standard import sensor_scales
 from sparse_baselines.whitening import Whitening, whiten
 from sparse_envs.arrays import Array
 from sparse_harness import Model, Problem, Transitions, Unsupported
@@ -84,7 +85,7 @@ def collect_components(problem: Problem) -> Components:
     _check_size("inputs", problem.n_inputs, MAX_INPUTS)
     _check_size("latents", problem.n_latents or 0, MAX_LATENTS)
     data = problem.collect(min(max(problem.remaining, 1), MAX_STEPS))
-    scales = _sensor_scales(data)
+    scales = sensor_scales(data) if _have_unlike_units(data) else None
     if scales is not None:
         data = Transitions(data.observations * scales, data.inputs, data.next_observations * scales)
     whitening, white = whiten(data, min(N_COMPONENTS, problem.n_obs))
@@ -110,15 +111,12 @@ def collect_components(problem: Problem) -> Components:
     )
 
 
-def _sensor_scales(data: Transitions) -> Array | None:
-    """Return the factors that give each sensor deviation 1, or None if they share a unit, as pixels do."""
+def _have_unlike_units(data: Transitions) -> bool:
+    """Whether the sensors that vary have very different deviations. Pixels always share a unit."""
     if len(data.observation_shape) > 1:
-        return None
-    varies = np.ptp(data.observations, axis=0) > 0
-    deviations = np.where(varies, data.observations.std(axis=0), np.inf)
-    if not varies.any() or deviations[varies].max() < ALIKE_WITHIN * deviations.min():
-        return None
-    return 1 / deviations
+        return False
+    deviations = data.observations.std(axis=0)[np.ptp(data.observations, axis=0) > 0]
+    return bool(deviations.max(initial=0) >= ALIKE_WITHIN * deviations.min(initial=np.inf))
 
 
 def _check_size(things: str, number: int, most: int) -> None:

@@ -7,6 +7,8 @@ MIN_UNITS = 64
 UNITS_PER_LATENT = 8
 N_CHANNELS = 32
 MIN_MAPS = 8
+# Several maps often settle on one thing in the image, so there are spare ones.
+MAPS_PER_LATENT = 2
 # Larger images are averaged down to this side, so that an update costs the same whatever their size.
 MAX_SIDE = 32
 # An axis of the observations with less than this share of the largest one's variance is left out.
@@ -96,7 +98,7 @@ class ImageNetwork(nn.Module):
         super().__init__()
         self.shape = shape
         self.mean = observations.mean(dim=0)
-        n_maps = max(MIN_MAPS, n_latents)
+        n_maps = max(MIN_MAPS, MAPS_PER_LATENT * n_latents)
         self.maps = nn.Sequential(
             nn.Identity() if shape[:2] == (MAX_SIDE, MAX_SIDE) else nn.AdaptiveAvgPool2d(MAX_SIDE),
             nn.Conv2d(shape[2], N_CHANNELS, 6, stride=2, padding=2),
