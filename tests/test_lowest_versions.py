@@ -14,6 +14,8 @@ ROOT = Path(__file__).parents[1]
 # Between them, these use each of the libraries.
 TESTS = [
     "tests/envs",
+    "--ignore=tests/envs/test_stable_baselines.py",  # It needs torch.
+    "tests/harness/test_tables.py",
     "tests/baselines/test_classical_learners.py",
     *(
         f"tests/harness/test_{name}.py"
