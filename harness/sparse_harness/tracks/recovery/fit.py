@@ -66,7 +66,7 @@ class Moments:
         """Summarise at least one step, given as for `fit_dynamics`."""
         n_rows = len(features)
         blocks = features, inputs, np.full((n_rows, 1), float(not sums_to_one(inputs)))
-        deviations = np.maximum(features.std(axis=0), next_features.std(axis=0))
+        deviations = np.maximum(_deviations(features), _deviations(next_features))
         units = np.concatenate([deviations, abs(inputs).max(axis=0), [1.0]])
         return cls(
             gram=np.block([[one.T @ other for other in blocks] for one in blocks]) / n_rows,
@@ -111,3 +111,9 @@ class Moments:
             unridged = self.gram[kept][:, kept] / np.outer(sizes[kept], sizes[kept])
             row[kept] = np.linalg.solve(unridged, target[kept])
         return split(weights * unit[:, None] / sizes)
+
+
+def _deviations(features: Array) -> Array:
+    """Return each column's deviation, 16 at a time, since `std` copies what it is given."""
+    blocks = np.split(features, range(16, features.shape[1], 16), axis=1)
+    return np.concatenate([block.std(axis=0) for block in blocks])
