@@ -43,6 +43,20 @@ def test_an_entry_holds_the_records_and_their_description(made_up, enter, invoke
     assert invoke("leaderboard", "--check").exit_code == 0
 
 
+def test_an_entry_says_what_it_assumes_and_whose_code_it_is(made_up, enter):
+    entry = enter(made_up("mine", True), "--assumes", "Linear dynamics.", "--code", "reimplementation")
+    written = tomllib.loads((entry / "entry.toml").read_text())
+    assert (written["assumes"], written["code"]) == ("Linear dynamics.", "reimplementation")
+
+
+def test_an_entry_of_the_first_release_opens_whole():
+    entry = load_entry(Path(__file__).parents[1] / "fixtures/entry_v1/paper/pca")
+    assert entry.card.model_dump(exclude_none=True) == tomllib.loads(
+        (entry.folder / "entry.toml").read_text()
+    )
+    assert (entry.card.assumes, entry.card.code, len(entry.result.records)) == (None, None, 40)
+
+
 def test_a_shipped_learner_is_pinned_to_its_commit_here(made_up, saved, invoke, folder):
     records = made_up("pca", False, entry_point="sparse_baselines.controls:pca", learner_commit="b" * 40)
     invoke("submit", saved(records[:5], "1.jsonl"), saved(records[5:], "2.jsonl"))
@@ -119,6 +133,7 @@ def test_unfit_records_are_refused_with_the_cause(spoil, cause, made_up, enter):
         (["--install", "method==1.0"], "needs --link"),
         (["--link", "javascript:alert(1)"], "neither an https"),
         (["--author", " "], "authors"),
+        (["--code", "ours"], "'authors' or 'reimplementation'"),
         (["--suite", "cor"], "Did you mean 'core'"),
     ],
 )

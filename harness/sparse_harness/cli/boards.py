@@ -33,6 +33,15 @@ def submit(
         str | None, typer.Option(metavar="URL", help="The paper; by default, the git source.")
     ] = None,
     description: Annotated[str, typer.Option(metavar="TEXT", help="The method, in a sentence.")] = "",
+    assumes: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the method assumes of a task.")
+    ] = None,
+    code: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND", help="`authors` if the method's own authors wrote it, or else `reimplementation`."
+        ),
+    ] = None,
     suite: Annotated[str | None, typer.Option(metavar="S", help="By default, that of the records.")] = None,
     source: _Source = LEADERBOARDS,
     replace: Annotated[bool, typer.Option("--replace", help="Replace the entry of the same name.")] = False,
@@ -48,9 +57,13 @@ def submit(
         link=link,
         install=install,
         description=description,
+        assumes=assumes,
+        code=code,
         replace=replace,
     )
     _say(f"Wrote {entry.folder}, which is {entry.state}.")
+    if not (entry.card.assumes and entry.card.code):
+        _say("Readers will want to know what it assumes and who wrote it: see --assumes and --code.")
     if entry.has_larger_limits:
         _say("Its runs had larger limits than the suite's, so its row shows them and has no rank.")
     _refresh_readme(source)

@@ -25,13 +25,20 @@ _Form = TypeVar("_Form", bound=BaseModel)
 
 
 class Card(BaseModel):
-    """The content of entry.toml."""
+    """The content of entry.toml.
+
+    Attributes:
+        assumes: what the method takes for granted of a task.
+        code: whether the method's own authors wrote the code, or others reimplemented it.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
     schema_version: Literal[1] = 1
     name: str
     description: Annotated[str, Field(max_length=500)] = ""
+    assumes: Annotated[str, Field(max_length=500)] | None = None
+    code: Literal["authors", "reimplementation"] | None = None
     authors: Annotated[
         list[Annotated[str, Field(pattern=r"\S", max_length=200)]], Field(min_length=1, max_length=50)
     ]

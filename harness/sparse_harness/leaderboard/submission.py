@@ -39,6 +39,8 @@ def write_entry(
     link: str | None = None,
     install: str | None = None,
     description: str = "",
+    assumes: str | None = None,
+    code: str | None = None,
     replace: bool = False,
 ) -> Entry:
     """Check the results files, and only then write their entry in the leaderboards folder `source`."""
@@ -46,11 +48,12 @@ def write_entry(
     chosen = _suite_of(records, suite)
     records = admit(records, chosen).records
     credit = _credit(records, list(authors), link, install)
-    card = validated(Card, card_fields(records[0]) | credit | {"description": description}, "The entry")
+    method = {"description": description, "assumes": assumes, "code": code}
+    card = validated(Card, card_fields(records[0]) | credit | method, "The entry")
     check_card(card, records[0])
     contents = {
         RECORDS: b"".join(record.line() for record in records),
-        CARD: tomli_w.dumps(card.model_dump()).encode(),
+        CARD: tomli_w.dumps(card.model_dump(exclude_none=True)).encode(),
     }
     if max(map(len, contents.values())) > MAX_FILE_BYTES:
         raise UsageError(f"An entry's records take at most {MAX_FILE_BYTES:,} bytes. Use fewer repeats.")
