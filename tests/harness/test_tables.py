@@ -152,6 +152,19 @@ def test_a_fault_is_named(read, text, options, words):
         read(text, **options)
 
 
+@pytest.mark.parametrize(
+    ("cell", "unit"),
+    [("64%", "%"), ("6,4 %", "%"), ("-$5.50", "$"), ("21.5 °C", "°C"), ("1e-3m/s2", "m/s2"), ("12:30", None)],
+)
+def test_a_number_with_a_unit_is_explained(read, cell, unit):
+    with pytest.raises(ValueError) as whole_column:
+        read(f"level;pump\n1;{cell}\n2;{cell}\n")
+    with pytest.warns() as one_cell:
+        assert rows_of(read(f"level;pump\n1;{cell}\n2;5\n3;6\n")) == [[2, 5, 3]]
+    for message in str(whole_column.value), str(one_cell[0].message):
+        assert f"If {unit!r} is a unit, remove it" in message if unit else "unit" not in message
+
+
 def test_a_file_past_either_limit_is_refused_before_it_is_parsed(read, monkeypatch):
     monkeypatch.delattr(pd, "read_csv")
     with open("huge.csv", "wb") as file:

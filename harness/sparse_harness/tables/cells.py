@@ -20,6 +20,10 @@ _THOUSANDS = {
     ".": (",", re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")),
     ",": (".", re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?")),
 }
+# A number with a unit before or after it, such as 64%, $5 or 21.5 °C, and not a date or a time.
+_WITH_UNIT = re.compile(
+    r"[-+]?(?P<before>[$€£¥])?\s*[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*(?P<after>[^\d\s.,:/+-][^\s:]{0,11})?"
+)
 _MAX_NAMED_ROWS = 5
 
 
@@ -105,10 +109,20 @@ def _report(columns: Columns, name: Any, is_bad: BoolArray, wanted: str) -> None
     cell = columns.cells[name].iloc[rows[:1]]
     content = "is empty" if cell.isna().all() else f"holds {str(cell.iloc[0])!r:.40}"
     fault = f"The cell in {columns.place(name, rows[0])} {content}"
+    advice = _unit_advice(str(cell.iloc[0]))
     if is_bad.all():
-        raise UsageError(f"{fault}, and no other cell there is a {wanted}. Mend it, or choose another.")
+        advice = advice or " Mend it, or choose another."
+        raise UsageError(f"{fault}, and no other cell there is a {wanted}.{advice}")
     others = ", ".join(map(str, columns.row_numbers[rows[1:_MAX_NAMED_ROWS]]))
     if len(rows) > _MAX_NAMED_ROWS:
         others += f" and {len(rows) - _MAX_NAMED_ROWS:,} more"
     also = f" The same goes for row{'s' * (len(rows) > 2)} {others}." if others else ""
-    warnings.warn(f"{fault}. It has no {wanted}, so no step crosses it.{also}", stacklevel=5)
+    warnings.warn(f"{fault}. It has no {wanted}, so no step crosses it.{also}{advice}", stacklevel=5)
+
+
+def _unit_advice(text: str) -> str:
+    """Explain a number with a unit. Dropping the unit would be wrong in a column that mixes mV and V."""
+    found = _WITH_UNIT.fullmatch(text.strip().replace("\N{MINUS SIGN}", "-")[:100])
+    if found is None or not (unit := found["before"] or found["after"]):
+        return ""
+    return f" A cell must hold its number alone. If {unit!r} is a unit, remove it from the column's cells."
