@@ -80,6 +80,19 @@ def test_a_solved_run_shows_the_true_graph_after_decoding(made_up):
     assert list(drawn["loss"].lines[0].get_ydata()) == [1.0, 0.5]
 
 
+def test_adjacent_graphs_list_their_inputs_in_one_order(made_up):
+    truth = np.array([[1, 0, 0, 1, 0], [0, 1, 1, 0, 0.0]])
+    swapped_with_bias = np.array([[1, 0, 1, 0, 1], [0, 1, 0, 1, 0.0]])
+    arrays = {"true_model": truth, "learned_model": swapped_with_bias, "observation_model": np.ones((2, 5))}
+    drawn = panels(draw_run(made_up("a", False)[0], arrays))
+    graphs = [axes for title, axes in drawn.items() if title.endswith("edges")]
+    from_top = [sorted((t.xy[1], t.get_text()) for t in axes.texts if t.xy[0] == 1) for axes in graphs]
+    assert [[name for _, name in labels] for labels in from_top] == [["u1", "u0", "bias"]] * 2 + [
+        ["u1", "u0"]
+    ]
+    assert {("u0", "f0"), ("u1", "f1"), ("bias", "f0")} < edges(graphs[1])
+
+
 def test_spare_features_do_not_shift_the_truths_columns(made_up):
     truth, learned = np.array([[0.5, 1.0, 0.0]]), np.array([[0.5, 0.3, 0.0, 0.0], [0.0, 0.0, 0.0, 0.2]])
     arrays = {"true_model": truth, "learned_model": learned, "observation_model": truth}

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, IntArray
 
 POSITIVE = "#b2182b"
 NEGATIVE = "#2166ac"
@@ -26,18 +26,16 @@ def plot_graph(
     title: str = "",
     *,
     signed: bool = True,
+    order: IntArray | None = None,
 ) -> None:
     """Draw `[state | inputs]`, with labels where they fit in `height` inches.
 
-    Width shows an edge's size, and colour its sign if it is `signed`.
+    Width shows an edge's size, and colour its sign if it is `signed`. `order` lists the inputs from the top,
+    and is by default their `input_order`.
     """
     n_features = len(matrix)
-    sizes = abs(matrix)
     feature_y = _spaced(n_features)
-    # Each input lies beside the features that it moves, so that few edges cross.
-    pull = sizes[:, n_features:].sum(axis=0)
-    centres = np.where(pull > 0, feature_y @ sizes[:, n_features:] / np.maximum(pull, 1e-300), 2.0)
-    order = np.argsort(centres.round(9), kind="stable")
+    order = input_order(matrix) if order is None else order
     input_y = _spaced(len(inputs))[np.argsort(order)]
     _plot_edges(axes, matrix[:, :n_features], -1, feature_y, signed)
     _plot_edges(axes, matrix[:, n_features:], 1, input_y, signed)
@@ -53,6 +51,14 @@ def plot_graph(
     n_edges = int(np.count_nonzero(matrix))
     count = f"{n_edges:,} edge{'s' * (n_edges != 1)}"
     axes.set_title(f"{title}: {count}" if title else count)
+
+
+def input_order(matrix: Array) -> IntArray:
+    """Order the inputs of `[state | inputs]` as the features that they move, so that few edges cross."""
+    sizes = abs(matrix[:, len(matrix) :])
+    pull = sizes.sum(axis=0)
+    centres = np.where(pull > 0, _spaced(len(matrix)) @ sizes / np.maximum(pull, 1e-300), 2.0)
+    return np.argsort(centres.round(9), kind="stable")
 
 
 def _plot_edges(axes: Axes, matrix: Array, source_x: int, source_y: Array, signed: bool) -> None:

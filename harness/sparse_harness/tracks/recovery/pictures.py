@@ -15,7 +15,7 @@ from sparse_envs.arrays import Array
 from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
 from sparse_harness.tracks.recovery.curve_grid import frame_grid, plot_curves
 from sparse_harness.tracks.recovery.edges import possible_edges
-from sparse_harness.tracks.recovery.graph_plot import plot_graph
+from sparse_harness.tracks.recovery.graph_plot import input_order, plot_graph
 from sparse_harness.tracks.run_picture import Band, run_figure
 from sparse_harness.tracks.track import Fields
 
@@ -87,14 +87,17 @@ def _pictured(arrays: Mapping[str, Array]) -> dict[str, tuple[str, str]]:
 
 
 def _graphs(place: SubFigure, arrays: Mapping[str, Array], height: float) -> None:
+    """Draw the graphs side by side, with the inputs of all in the order that suits the truth."""
     graphs = _pictured(arrays)
+    true_order = input_order(arrays["true_model"][:, :-1])
     for axes, (name, (title, prefix)) in zip(place.subplots(1, len(graphs)), graphs.items(), strict=True):
         matrix = arrays[name]
         inputs = [f"u{index}" for index in range(matrix.shape[1] - len(matrix) - 1)]
         matrix, inputs = (matrix, [*inputs, "bias"]) if matrix[:, -1].any() else (matrix[:, :-1], inputs)
         features = [f"{prefix}{index}" for index in range(len(matrix))]
         signed = name == "observation_model" or "true_curves" not in arrays
-        plot_graph(axes, matrix, features, inputs, height, title, signed=signed)
+        order = np.append(true_order, len(true_order))[: len(inputs)]  # Any bias comes last.
+        plot_graph(axes, matrix, features, inputs, height, title, signed=signed, order=order)
 
 
 def _heatmaps(place: SubFigure, arrays: Mapping[str, Array], stacked: bool) -> None:
