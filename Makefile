@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --ignore tests/benchmarks
 DEMO := examples/least_squares.py:learn pca eigenbasis dictionary basis-search oracle
 
@@ -9,13 +9,17 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all lint bench
 
+# One line grows by a name as each learner starts. A learner's own output shows only if it fails.
 demo: .venv/has-package
-	@rm -rf results/demo
+	@rm -rf results/demo && mkdir -p results/demo
+	@printf 'Scoring on the quick suite:' >&2
 	@for learner in $(DEMO); do \
-		echo "Scoring $$learner"; \
-		$(BIN)/sparse-envs run $$learner --jobs 2 --out results/demo/$$(basename $$learner .py:learn).jsonl \
-			>/dev/null || exit 1; \
+		name=$$(basename $$learner .py:learn); \
+		printf ' %s' $$name >&2; \
+		$(BIN)/sparse-envs run $$learner --jobs 2 --out results/demo/$$name.jsonl >results/demo/$$name.log 2>&1 \
+			|| { echo; cat results/demo/$$name.log; exit 1; } >&2; \
 	done
+	@printf '\n\n' >&2
 	@$(BIN)/sparse-envs report results/demo/*.jsonl
 
 test: .venv/has-tools
@@ -33,10 +37,11 @@ bench: .venv/has-tools
 	$(BIN)/pytest tests/benchmarks --capture no --benchmark-columns min,median,rounds
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -m venv .venv
 
 .venv/has-package: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	@echo 'Installing sparse-envs into .venv' >&2
+	@$(INSTALL) .
 	@touch $@
 
 .venv/has-tools: pyproject.toml constraints.txt | $(BIN)/python

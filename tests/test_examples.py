@@ -1,6 +1,8 @@
 """The examples run as their headers say."""
 
 import runpy
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -64,3 +66,18 @@ def test_optuna_finds_the_best_of_its_trials(run_example):
     best = max(scores, key=lambda record: record.recovery)
     assert len(scores) == 3 and {record.key for record in scores} == {"dev"}
     assert printed == f"The best recovery is {best.recovery:.3f}, with {best.settings}.\n"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(shutil.which("make") is None, reason="needs make")
+def test_the_demo_prints_one_line_and_the_report_or_else_the_failure(cli):
+    def demo(learners):
+        make = ["make", "--no-print-directory", "--file", EXAMPLES.parent / "Makefile"]
+        installed = ["--old-file", ".venv/has-package", f"BIN={Path(sys.executable).parent}"]
+        return subprocess.run([*make, *installed, "demo", f"DEMO={learners}"], capture_output=True, text=True)
+
+    done = demo("oracle pca")
+    assert done.stderr == "Scoring on the quick suite: oracle pca\n\n"
+    assert done.stdout == cli("report", "results/demo/oracle.jsonl", "results/demo/pca.jsonl").stdout != ""
+    failed = demo("pcb")
+    assert failed.returncode and "Did you mean 'pca'" in failed.stderr and not failed.stdout
