@@ -7,7 +7,7 @@ DEMO := examples/least_squares.py:learn pca eigenbasis dictionary basis-search o
 # Runs and tests start many interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint bench api
 
 # One line grows by a name as each learner starts. A learner's own output shows only if it fails.
 demo: .venv/has-package
@@ -35,6 +35,9 @@ lint: .venv/has-tools
 
 bench: .venv/has-tools
 	$(BIN)/pytest tests/benchmarks --capture no --benchmark-columns min,median,rounds
+
+api: .venv/has-tools
+	$(BIN)/python docs/make_api.py
 
 $(BIN)/python:
 	@$(PYTHON) -m venv .venv

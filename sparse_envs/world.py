@@ -26,11 +26,11 @@ class Probes(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class World(ABC):
-    """One draw of what an environment hides. Read-only.
+    """The dynamics and the encoder that an environment hides. `ground_truth` returns it, read-only.
 
     Attributes:
         dynamics: how the latent state moves.
-        encoder: how it is seen.
+        encoder: how a state becomes an observation.
         observation_noise: the deviation of the independent Gaussian noise on each observation.
         unique_truth: whether a sparse model must also be aligned with the latents to count as solved.
     """
@@ -124,11 +124,11 @@ class World(ABC):
         return self.encoder.invertible
 
     def encode(self, states: ArrayLike) -> NDArray[Any]:
-        """Map `(..., n_latents)` states to `(..., *observation_shape)` observations, without noise."""
+        """Map `(..., n_latents)` `states` to `(..., *observation_shape)` observations, without noise."""
         return self.encoder.encode(as_array(states))
 
     def decode(self, observations: ArrayLike) -> Array:
-        """Map `(..., n_obs)` observations back to `(..., n_latents)` states.
+        """Map `(..., n_obs)` `observations` back to `(..., n_latents)` states.
 
         Raises:
             ValueError: if the world is not `invertible`.
@@ -136,7 +136,11 @@ class World(ABC):
         return self.encoder.decode(as_array(observations))
 
     def transition(self, states: ArrayLike, inputs: ArrayLike) -> Array:
-        """Return the next states without noise, of `(..., n_latents)` states and `(..., n_inputs)` inputs.
+        """Return the next states, without noise.
+
+        Args:
+            states: `(..., n_latents)`.
+            inputs: `(..., n_inputs)`.
 
         Raises:
             ValueError: for other shapes, or where `graph` is None.
@@ -156,6 +160,7 @@ class World(ABC):
         Args:
             observations: a row for each copy. No world's policy reads them.
             masks: `(n_copies, n_actions)`, the legal actions; all True where the world is not `masked`.
+            rng: the source of its random choices.
         """
         return self.dynamics.covering_actions(masks, rng)
 
@@ -165,11 +170,14 @@ class World(ABC):
 
     @abstractmethod
     def probes(self, n_probes: int, rng: np.random.Generator) -> Probes:
-        """Return at least `n_probes` transitions under the covering policy, episode after episode."""
+        """Return at least `n_probes` steps of the covering policy, in episodes that draw from `rng`.
+
+        The result has the arrays `states`, `inputs` and `next_states`. The last are without noise.
+        """
 
 
 def ground_truth(env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any]) -> World:
-    """Return the world behind a single or vector environment, wrapped or not.
+    """Return the world behind `env`, which may be a single or a vector environment, wrapped or not.
 
     Raises:
         ValueError: for an environment that has none.

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class UsageError(ValueError):
-    """A bad argument or file. The command line prints its message, and no traceback."""
+    """Raised for a bad argument or file. The command line prints its message, and no traceback."""
 
 
 class MissingExtra(UsageError):
@@ -13,11 +13,11 @@ class MissingExtra(UsageError):
 
 
 class InvalidModel(ValueError):
-    """What a learner returned cannot be scored."""
+    """Raised for a model that cannot be scored, such as one with a wrong shape. A run then is an `error`."""
 
 
 class BudgetExhausted(RuntimeError):
-    """A step or a reset would go past the budget. A learner may catch this, and return its model."""
+    """Raised when a step or a reset would go past the budget. A learner may catch it and return its model."""
 
 
 class Unsupported(RuntimeError):

@@ -58,14 +58,15 @@ def task_env(
 def load_model(
     file: str | PathLike[str], task: str | None = None, world: int | None = None, *, repeat: int = 0
 ) -> Model:
-    """Return the model that a run with `--save-models` kept beside the results file `file`.
+    """Return the model that a run with `--save-models` kept beside its results file.
 
     This unpickles what the learner wrote, which can run any code with your rights. Load only the models of
     learners that you would run, from folders that you trust. Nothing else in sparse-envs reads these files.
 
     Args:
-        task: by default the file's only one.
-        world: by default the first that the file has of the task.
+        file: the results file.
+        task: the run's task; by default the file's only one.
+        world: the run's world; by default the first that the file has of the task.
         repeat: which of that world's runs.
 
     Raises:

@@ -108,7 +108,7 @@ class Record(_ScoredRun):
 
     @property
     def run(self) -> RunId:
-        """Which run of its results file this is."""
+        """The task, world and repeat, which identify the run within its results file."""
         return RunId(self.task, self.world, self.repeat)
 
     @property
@@ -118,7 +118,7 @@ class Record(_ScoredRun):
 
     @property
     def failed(self) -> bool:
-        """Whether something went wrong. Declining a task scores no better, but is no fault."""
+        """Whether the run ended in an error, a crash or at a limit. Declining a task does not count."""
         return self.status not in ("ok", "unsupported")
 
     def __getitem__(self, name: str) -> Any:
@@ -162,7 +162,7 @@ class Record(_ScoredRun):
 
 
 def load_records(path: str | PathLike[str]) -> list[Record]:
-    """Read a results file. A last line that an interrupted write left unfinished is passed over.
+    """Read the results file `path`. A last line that an interrupted write left unfinished is skipped.
 
     Raises:
         UsageError: if the file cannot be read, or a line is not a record.

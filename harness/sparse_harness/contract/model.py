@@ -18,19 +18,25 @@ Policy = Callable[[Array, BoolArray], Any]
 
 
 class Dynamics(NamedTuple):
-    """The model `f' = state_matrix f + action_matrix u + bias`."""
+    """Linear dynamics of features, `f' = state_matrix f + action_matrix u + bias`, as a named tuple.
+
+    Attributes:
+        state_matrix: `(n_features, n_features)`.
+        action_matrix: `(n_features, n_inputs)`.
+        bias: `(n_features,)`.
+    """
 
     state_matrix: Array
     action_matrix: Array
     bias: Array
 
     def predict(self, features: ArrayLike, inputs: ArrayLike) -> Array:
-        """Return the next features, a row for each row of `features` and `inputs`."""
+        """Return the next features, from `(N, n_features)` `features` and `(N, n_inputs)` `inputs`."""
         return _array(features) @ self.state_matrix.T + _array(inputs) @ self.action_matrix.T + self.bias
 
 
 class Model:
-    """A decoder `f = D(o)`, and optionally the dynamics of its features and a policy.
+    """What a learner returns: a decoder `f = D(o)`, and optionally its features' dynamics and a policy.
 
     Args:
         decoder: an `(n_features, n_obs)` array, a callable from `(N, n_obs)` to `(N, n_features)`, or a
@@ -91,10 +97,11 @@ class Model:
         return None if self.refit else self.dynamics
 
     def decode(self, observations: ArrayLike) -> Any:
-        """Turn `(N, n_obs)` observations into `(N, n_features)` float64 features, or one into one.
+        """Return `(N, n_features)` float64 features: an array, or a CSR matrix if the decoder's are sparse.
 
-        They are an array, or a CSR matrix if the decoder's own are sparse. An environment's `uint8` images
-        are first made the rows that a learner gets.
+        Args:
+            observations: `(N, n_obs)`, or an environment's `uint8` images. A single observation gives a
+                single row of features.
 
         Raises:
             InvalidModel: if the decoder's output has the wrong shape, or is not finite.
@@ -128,7 +135,11 @@ class Model:
         return features
 
     def predict(self, features: ArrayLike, inputs: ArrayLike) -> Array:
-        """Return the next features by the transition or the matrices, a row for each row of the arguments.
+        """Return the next features by the transition or the matrices, in the shape of `features`.
+
+        Args:
+            features: `(N, n_features)`, or a single row.
+            inputs: `(N, n_inputs)`, or a single row.
 
         Raises:
             InvalidModel: if the model has neither, or they do not fit these features and inputs.

@@ -25,7 +25,7 @@ MAX_LOGGED = 1_000_000
 
 
 class Problem:
-    """A hidden world to interact with under a step budget. It does not name its task.
+    """What a learner is given: a hidden world and a budget of steps. It does not name its task.
 
     `env`, `vector_env` and `collect` all draw on the one budget. Outside a run, build a problem with
     `from_env` or `from_transitions`.
@@ -35,11 +35,11 @@ class Problem:
         observation_shape: `(n_obs,)`, or `(height, width, channels)` for images. Those come as flat `float32`
             rows from 0 to 1, which `reshape` turns back.
         n_actions: the number of discrete actions, or the length of a continuous one.
-        n_latents: None where the task hides it.
+        n_latents: the number of latents, or None where the task hides it.
         horizon: the most steps that an episode takes, or None if that is not known.
-        seed: for the learner's own randomness.
+        seed: a seed for the learner's own randomness.
         budget: the most steps that the learner may take.
-        discount: of returns, for learners that estimate values.
+        discount: the discount of returns, for learners that estimate values.
     """
 
     def __init__(self, ledger: Ledger, play_default: Callable[[float, float], None] | None = None) -> None:
@@ -69,16 +69,17 @@ class Problem:
         discount: float = 1.0,
         seed: int = 0,
     ) -> "Problem":
-        """Pose any environment with a flattenable observation and discrete or box actions.
+        """Make a problem of any Gymnasium environment.
 
         The input is the one-hot or flattened action. An `action_mask` in the info or in a dictionary
         observation is respected.
 
         Args:
+            env: an environment with `Discrete` or `Box` actions, whose observations can be flattened.
             budget: the most steps that the learner may take.
-            n_latents: what the learner is told of their number, if anything.
-            discount: of returns, from 0 to 1, for learners that estimate values.
-            seed: of the episodes, of uniform play and of the learner.
+            n_latents: the number of latents, if the learner is to be told it.
+            discount: the discount of returns, from 0 to 1, for learners that estimate values.
+            seed: fixes the episodes, uniform play and `problem.seed`.
 
         Raises:
             ValueError: for a space that is not supported or too large, or an argument out of range.
@@ -90,9 +91,13 @@ class Problem:
     def from_transitions(
         cls, data: Transitions, *, n_latents: int | None = None, discount: float = 1.0, seed: int = 0
     ) -> "Problem":
-        """Pose a recording. `collect` reads it in order; `env` and a `policy` raise `Unsupported`.
+        """Make a problem of recorded steps.
 
-        The other arguments are those of `from_env`.
+        `collect` reads them in order. `env`, `vector_env` and a `policy` raise `Unsupported`.
+
+        Args:
+            data: the steps, whose number is the budget.
+            n_latents, discount, seed: as in `from_env`.
 
         Raises:
             ValueError: if the recording has too few rows to fit a model to.
@@ -127,7 +132,12 @@ class Problem:
     def vector_env(
         self, n_copies: int, *, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP
     ) -> BatchVectorEnv:
-        """Return up to 4,096 copies of the world as a Gymnasium vector environment."""
+        """Return copies of the world as a Gymnasium vector environment.
+
+        Args:
+            n_copies: how many, up to 4,096. Their steps all count against the budget.
+            autoreset_mode: when a copy whose episode has ended is reset, as in Gymnasium.
+        """
         facts = self._ledger.facts
         batch = self._ledger.open(n_copies)
         return BatchVectorEnv(
@@ -164,7 +174,14 @@ class Problem:
             self._n_uniform_steps += (ledger.n_steps - before) * (policy is None)
 
     def log(self, **metrics: float) -> None:
-        """Add a point to the run's training curves. Points past the first million are dropped."""
+        """Add a point to the run's training curves, which `sparse-envs show` draws.
+
+        Args:
+            metrics: a number for each curve, as in `log(loss=0.3)`. Points past a million are dropped.
+
+        Raises:
+            ValueError: for a value that is not a single number.
+        """
         for name, value in metrics.items():
             try:
                 point = self._ledger.n_steps, float(as_numpy(value))

@@ -22,19 +22,23 @@ from sparse_harness.numeric import as_numpy, finite_array, same_length
 
 
 class Transitions:
-    """Steps, one a row. No row crosses a reset, and an episode's rows are contiguous and in order.
+    """Recorded steps, one in each row. No row crosses a reset. An episode's rows are together, in order.
 
-    Attributes:
+    Each argument is also an attribute. `len` counts the steps, and a slice or an index array picks some.
+
+    Args:
         observations: `(N, n_obs)`, before the step. Images may be given as an `(N, height, width, channels)`
             array of `uint8`, or of floats from 0 to 1. They become flat `float32` rows from 0 to 1.
-        inputs: `(N, n_inputs)`, the `u` that drove it. A system without inputs has no columns.
-        next_observations: `(N, n_obs)`, after it.
+        inputs: `(N, n_inputs)`, the input `u` that drove the step. A system without inputs has no columns.
+        next_observations: `(N, n_obs)`, after the step.
         actions: `(N,)` discrete actions, or `(N, n_inputs)` continuous ones. By default, read off `inputs`.
         action_masks: `(N, n_actions)`, which actions were legal before the step. By default all.
         rewards, terminated, truncated: `(N,)`, as in Gymnasium. By default zero.
         episodes: `(N,)` ids. By default, a new episode starts where a row does not continue the last one.
-        observation_shape: `(n_obs,)`, or the shape of an image.
         observation_names, input_names: a name for each column, or None. By default, those of a data frame.
+
+    Attributes:
+        observation_shape: `(n_obs,)`, or the shape of an image.
 
     Raises:
         ValueError: for arrays that are not finite or do not fit each other, or an episode in two pieces.
@@ -117,7 +121,7 @@ class Transitions:
             episode: a column whose value changes where a new episode starts.
             every: the rows that a step spans, without overlap. Its input is the mean over them.
             delay: the rows that an input takes to act.
-            decimal: `"."` or `","`, where the cells leave it open.
+            decimal: `"."` or `","`, the decimal mark. By default it is read from the cells.
 
         Raises:
             ValueError: for a file or a column that cannot be read, or if no step remains.
@@ -163,7 +167,7 @@ class Transitions:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Transitions":
-        """Read a file from `save`, or any npz file whose arrays are named as the constructor's arguments.
+        """Read the file `path`: one from `save`, or any npz file with arrays named as the arguments are.
 
         Raises:
             ValueError: if the file is damaged, of a later format, or holds other arrays.

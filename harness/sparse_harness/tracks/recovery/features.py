@@ -39,7 +39,11 @@ class FeatureScore:
 
 
 def score_features(features: ArrayLike, latents: ArrayLike) -> FeatureScore:
-    """Score `(N, n_features)` features against the `(N, n_latents)` latents of the same rows.
+    """Score features against the true latents of the same samples, with no environment.
+
+    Args:
+        features: `(N, n_features)`, with `N` at least `2 * max(n_features, n_latents) + 4`.
+        latents: `(N, n_latents)`.
 
     Raises:
         ValueError: for too few rows, a value that is masked or not finite, or a latent that never varies.

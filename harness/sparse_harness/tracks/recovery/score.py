@@ -30,10 +30,12 @@ def score(
     """Score a model in this process, against any environment that has a ground truth.
 
     Args:
+        model: what a learner returned.
+        env: a single or vector environment of `sparse_envs`.
         data: the steps on which to fit a model that has no matrices. By default, 10,000 steps of the
             world's covering policy.
-        tolerance: the most that any latent's two losses may be.
-        seed: of the probes.
+        tolerance: the most that any latent's `rec_loss` and `fit_loss` may be in a `valid` model.
+        seed: fixes the held-out steps on which the model is scored.
 
     Raises:
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
