@@ -5,7 +5,8 @@ try:
     import pyspiel
 except ImportError as error:
     raise ImportError(
-        f"Games need the 'games' extra ({error}). Use pip install '.[games]' in a clone of sparse-envs."
+        f"Games need the 'games' extra ({error}). Install sparse-envs again with [games] after its name or "
+        "path, as in pip install '.[games]' for a clone."
     ) from None
 
 __all__ = ["pettingzoo", "pyspiel"]

@@ -70,7 +70,10 @@ def seed_globals(seed: int) -> None:
 def missing_extra(user: str, module: str) -> UsageError:
     """Return the error that says which extra holds the `module` that `user`, a learner or flag, needs."""
     extra = _EXTRAS[module]
-    return UsageError(f"{user} needs the {extra} extra: pip install '.[{extra}]' in a clone of sparse-envs.")
+    return UsageError(
+        f"{user} needs the {extra} extra. Install sparse-envs again with [{extra}] after its name or path, "
+        f"as in pip install '.[{extra}]' for a clone."
+    )
 
 
 def out_of_memory(error: BaseException) -> bool:
