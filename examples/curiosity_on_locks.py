@@ -1,4 +1,4 @@
-"""Measure what curiosity does on the `lock` ladder, and print the table of docs/curious.md.
+"""Measure what curiosity does on the `lock` ladder, for the table of docs/replication-volodin.md.
 
     python examples/curiosity_on_locks.py --results lock-results
 

@@ -1,4 +1,4 @@
-"""Redo the figures of Volodin's paper, and print the tables of docs/curious.md.
+"""Redo the figures of Volodin's paper, and print the tables of docs/replication-volodin.md.
 
     python examples/paper_figures.py --results paper-results --pictures docs/images
     python examples/paper_figures.py landscape lock

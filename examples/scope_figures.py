@@ -1,4 +1,4 @@
-"""Redo the two figures of the SCoPE paper, and print the tables of docs/value-track.md.
+"""Redo the two figures of the SCoPE paper, and print the tables of docs/replication-le.md.
 
     python examples/scope_figures.py --results scope-results --pictures docs/images
 

@@ -30,16 +30,28 @@ def test_a_pages_snippets_run(page, folder):
     assert done.returncode == 0, done.stderr
 
 
+def anchors(page):
+    """The anchors that GitHub gives a page's headings, and those that it declares itself."""
+    text = re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    named = re.findall(r'<a (?:id|name)="([^"]+)"', text)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings} | set(named)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def exists(path, anchor):
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not exists(*link)] == []
 
 
 def test_every_page_task_and_record_field_is_listed():
     listed = {
         "README.md": [f"docs/{page.name}" for page in PAGES[1:]],
-        "docs/environments.md": [f"`{name}`" for name in shipped_tasks()],
+        "docs/suites.md": [f"`{name}`" for name in shipped_tasks()],
         "docs/submitting.md": [
             f"`{metric.name}`"
             for track in TRACKS.values()

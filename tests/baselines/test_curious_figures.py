@@ -1,4 +1,4 @@
-"""The scripts behind docs/curious.md, on their quick parts."""
+"""The scripts behind docs/replication-volodin.md, on their quick parts."""
 
 import runpy
 import subprocess
