@@ -88,6 +88,10 @@ def _entry(name: str, member: griffe.Object, level: str) -> Iterator[str]:
     if member.is_class:
         if bases := [base.name for base in member.bases if re.search(r"(Error|Warning)$", str(base))]:
             yield f"It is a `{bases[0]}`."
+        for base in member.resolved_bases:
+            if base.name in base.package.exports:
+                link = f"[`{base.name}`](#{_anchor(base.name, base)})"
+                yield f"It also has the attributes and methods of {link}."
         lists["Attributes"] += [
             f"- `{each.name}`: {_lower_first(_one_line(each.docstring.value))}"
             for each in member.attributes.values()

@@ -22,6 +22,7 @@ def test_the_page_is_current_and_has_every_public_name(script):
     headings = "".join(line for line in page.splitlines() if line.startswith("### "))
     assert [name for name in sparse_harness.__all__ + sparse_envs.__all__ if f"`{name}" not in headings] == []
     assert "- `rewards`, `terminated`, `truncated`: `(N,)`" in page
+    assert "It also has the attributes and methods of [`FeatureScore`]" in page
     assert "    key: str = 'public',\n" in page
 
 
