@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import sysconfig
@@ -9,6 +10,7 @@ import venv
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -79,3 +81,25 @@ def test_the_readmes_learner_solves_its_task_and_missing_extras_are_named(instal
     ]:
         done = installed("run", *arguments)
         assert done.returncode == 2 and done.stderr.count("\n") == 1 and f"[{extra}]" in done.stderr
+
+
+@pytest.mark.skipif(os.name == "nt", reason="uses symbolic links")
+@pytest.mark.slow
+@pytest.mark.parametrize("installed", ["wheel", "git"], indirect=True)
+def test_the_readmes_commands_work_in_order_without_any_extra(installed, folder):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    Path("mine.py").write_text(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0])
+    rows = ["level,flow,pump,valve"]
+    state = np.zeros(2)
+    for inputs in np.random.default_rng(0).random((200, 2)):
+        rows.append(",".join(map(str, [*state, *inputs])))
+        state = state * [0.8, 0.5] + inputs
+    Path("log.csv").write_text("\n".join(rows))
+    script = readme.replace("\\\n", "").replace("HOST", "example.org").replace("COMMIT", "0" * 40)
+    printed = {}
+    for line in re.findall(r"^sparse-envs (.*)", script, re.MULTILINE):
+        done = installed(*shlex.split(line))
+        assert done.returncode == 0, (line, done.stderr)
+        printed[line.split()[0]] = done.stdout
+    assert "basis-search" in printed["report"] and "0.8 f0" in printed["fit"]
+    assert "mine" in Path("site/index.html").read_text(encoding="utf-8")
