@@ -20,7 +20,8 @@ _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 METRICS = by_name(
     _verdict(
         name="solved",
-        meaning="The model is sparse and, where the truth is unique, each feature stands for one latent.",
+        meaning="The model is sparse, and each feature has a share of at least 0.95 in its own latent. A "
+        "game has no unique truth, so there a sparse model is solved, whatever its features are.",
     ),
     _verdict(
         name="sparse",
@@ -34,7 +35,8 @@ METRICS = by_name(
     Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None, revised=2),
     _share(
         name="recovery",
-        meaning="How much of each feature is its own latent and nothing else, from 0 to 1.",
+        meaning="The mean share of each feature in its own latent, from 0 to 1. A missing or spare feature "
+        "counts as 0.",
         failed=0.0,
     ),
     _share(name="mcc", meaning="The mean absolute correlation of matched features and latents.", failed=0.0),
@@ -47,7 +49,9 @@ METRICS = by_name(
     _share(name="rank_mcc", meaning="The mcc of the ranks.", failed=0.0, added=2),
     _edges(name="nnz", meaning="The number of non-zero weights in the pruned model."),
     Metric(name="reference_nnz", meaning="The number of non-zero weights in the truth.", type=Count),
-    _edges(name="shd", meaning="The number of edges that are missing or extra against the true graph."),
+    _edges(
+        name="shd", meaning="The structural Hamming distance: the number of edges that are missing or extra."
+    ),
     _edge_share(name="edge_precision", meaning="The share of the pruned model's edges that are true."),
     _edge_share(name="edge_recall", meaning="The share of the true edges that the pruned model has."),
     _edge_share(

@@ -11,7 +11,8 @@ _measure = partial(
 METRICS = by_name(
     _measure(
         name="mapve",
-        meaning="The mean absolute error of the value estimates, as a share of the true values.",
+        meaning="The mean absolute percentage value error: how far the value estimates are from the true "
+        "values, as a fraction of those. Predicting zero scores 1.",
         better="lower",
         failed=1.0,  # What predicting zero scores.
         heading="MAPVE",
