@@ -7,7 +7,7 @@ DEMO := examples/least_squares.py:learn pca eigenbasis dictionary basis-search o
 # Runs and tests start many interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench api
+.PHONY: demo test test-all lint bench api glossary
 
 # One line grows by a name as each learner starts. A learner's own output shows only if it fails.
 demo: .venv/has-package
@@ -38,6 +38,9 @@ bench: .venv/has-tools
 
 api: .venv/has-tools
 	$(BIN)/python docs/make_api.py
+
+glossary: .venv/has-tools
+	$(BIN)/python -m sparse_harness.leaderboard.glossary > docs/glossary.md
 
 $(BIN)/python:
 	@$(PYTHON) -m venv .venv
