@@ -211,3 +211,9 @@ def test_errors_that_agree_exactly_give_no_interval(value):
 )
 def test_a_narrow_interval_is_not_written_as_a_point(estimate, metric, text):
     assert interval(estimate, metric) == text.replace("-", "\N{EN DASH}")
+
+
+def test_two_worlds_give_a_count_an_upper_end_of_its_own_size():
+    estimate = score_interval([np.array([0.0, 10.0])], TRACKS["recovery"].metrics["shd"])
+    reach = 12.7062 * 5  # Student's t for one degree of freedom, times the standard error.
+    assert estimate == pytest.approx((5, 0, 5 + 2 * reach), rel=1e-4)

@@ -160,7 +160,7 @@ def test_one_world_gives_no_interval_and_no_winner(made_up, printed):
 def test_one_learner_gets_counts_intervals_and_reasons(made_up, printed):
     text = printed(made_up("a", lambda task, world: ["error", False, False][world] if task else True))
     assert re.search(r"increment-5 +3/3 +44-100% +1.00", text)
-    assert re.search(r"bandit-10 +0/3 +0-56% +0.33 +2x e.g. nnz 31 against 10", text)
+    assert re.search(r"bandit-10 +0/3 +0-56% +0.33 +Too dense in 2 of 3 runs: 31 to 32", text)
 
 
 def test_twenty_learners_on_both_tracks_fit_80_columns(made_up, printed):

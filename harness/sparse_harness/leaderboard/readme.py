@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sparse_harness.errors import UsageError
 from sparse_harness.leaderboard.boards import SuiteBoard, headline
-from sparse_harness.reporting.formats import markdown
+from sparse_harness.reporting.markdown import markdown
 
 README = "README.md"
 _MARK = "<!-- Written by `sparse-envs leaderboard --readme`. Do not edit it by hand. -->"

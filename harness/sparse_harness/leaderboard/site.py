@@ -19,8 +19,8 @@ from sparse_harness.leaderboard.sources import THIS_REPOSITORY
 from sparse_harness.records import slug
 from sparse_harness.reporting import cells, ladder_plot, layout
 from sparse_harness.reporting.export import csv_text, flat_rows
-from sparse_harness.reporting.formats import latex
 from sparse_harness.reporting.ladders import Ladder
+from sparse_harness.reporting.latex import latex
 from sparse_harness.reporting.standings import Standing
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tracks.metric import Metric

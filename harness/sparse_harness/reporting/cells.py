@@ -10,7 +10,7 @@ from sparse_harness.tracks.metric import Metric
 
 DASH = "\N{EN DASH}"
 NOTHING = "-"
-_MAX_REASON = 120
+DECLINED = "n/a"
 
 
 def rank_text(row: Standing) -> str:
@@ -61,6 +61,8 @@ def verdict(difference: Estimate, metric: Metric) -> str:
 def task_score(task: TaskResult) -> str:
     """Write the score that ranks: a count of runs for a rate, and otherwise the mean."""
     metric = task.track.ranked_by
+    if metric.name in task.inapplicable:
+        return NOTHING
     if metric.is_rate and task.n_scored:
         return f"{task.count(metric)}/{task.n_scored}"
     return mean_text(task.score, metric)
@@ -70,7 +72,13 @@ def task_cell(task: TaskResult | None) -> str:
     """Write a task's score, `n/a` if the learner declined it, or a hyphen if it was not run."""
     if task is None:
         return NOTHING
-    return "n/a" if task.declined else task_score(task)
+    return DECLINED if task.declined else task_score(task)
+
+
+def task_interval(task: TaskResult) -> str:
+    """Write the interval of a task's score, or a hyphen where no score is shown."""
+    metric = task.track.ranked_by
+    return NOTHING if task.shown_mean(metric.name) is None else interval(task.estimate, metric)
 
 
 def seconds(value: float | None) -> str:
@@ -82,11 +90,3 @@ def limits_text(result: LearnerResult) -> str:
     """Write the most time and memory that any of a learner's runs was allowed."""
     time_limit_s, memory_limit_mb = result.limits
     return f"{time_limit_s:,.10g} s and {memory_limit_mb:,} MB"
-
-
-def reason_text(task: TaskResult) -> str:
-    """Write the commonest reason why a task's runs fell short, with its count."""
-    if (commonest := task.commonest_reason()) is None:
-        return ""
-    reason, count = commonest
-    return f"{count}x {reason if len(reason) <= _MAX_REASON else reason[:_MAX_REASON] + '...'}"

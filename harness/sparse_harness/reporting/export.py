@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sparse_harness.reporting.intervals import Estimate
+from sparse_harness.reporting.intervals import ABSENT, Estimate
 from sparse_harness.reporting.standings import Board, Difference, Standing
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.text import printable
@@ -55,8 +55,10 @@ def _task_rows(
         for rung, task in ladder.tasks.items()
     }
     for name, task in row.result.tasks.items():
-        cells = _labels(row, name) | _spread(board.track.ranked_by.name, task.estimate) | _counts([task])
-        cells |= {field: task.mean(field) for field in [*fields, "cpu_time_s"]}
+        leading = board.track.ranked_by.name
+        estimate = ABSENT if task.shown_mean(leading) is None else task.estimate
+        cells = _labels(row, name) | _spread(leading, estimate) | _counts([task])
+        cells |= {field: task.shown_mean(field) for field in [*fields, "cpu_time_s"]}
         cells |= _spread("difference", difference.tasks.get(name) if difference else None)
         yield cells | places.get(name, {}) | _provenance(row, name)
 

@@ -19,6 +19,9 @@ _ADDED_TO_SCORES = _Z**2 / 2
 _ADDED_TO_DIFFERENCES = 1.0
 # Two equal learners differ in the same direction on this many worlds 3% of the time.
 _ENOUGH_TO_AGREE = 6
+# An upper end lies at most this many times as far out as Student's. On few worlds, the
+# logarithmic scale would put it orders of magnitude above any score.
+_MOST_SKEW = 2.0
 
 
 class Estimate(NamedTuple):
@@ -60,7 +63,8 @@ def score_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: int = 0
         reach = np.where(reach > 0, reach, np.nan)
         if metric.is_non_negative:
             # Errors have a long upper tail, so that end is found on a logarithmic scale.
-            estimate = Estimate(mean, np.maximum(mean - reach, 0), mean * np.exp(reach / mean))
+            high = np.minimum(mean * np.exp(reach / mean), mean + _MOST_SKEW * reach)
+            estimate = Estimate(mean, np.maximum(mean - reach, 0), high)
         else:
             estimate = Estimate(mean, mean - reach, mean + reach)
     return _with_known(estimate, len(tasks), n_not_run, metric.failed or 0.0)

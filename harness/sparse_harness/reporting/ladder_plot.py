@@ -62,7 +62,7 @@ def ladders_figure(boards: list[Board]) -> Figure:
         UsageError: unless exactly one of the boards has ladders, and at most `MAX_LADDERS` of them.
     """
     board = _board_with_ladders(boards)
-    metrics = board.track.headline
+    metrics = board.headline
     n_columns = min(len(board.ladders), _LADDERS_PER_ROW)
     n_rows = math.ceil(len(board.ladders) / n_columns) * len(metrics)
     width = max(2.6 * n_columns, 4.5)

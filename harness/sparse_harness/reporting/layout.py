@@ -8,14 +8,14 @@ from sparse_harness.reporting.cells import (
     interval,
     mean_text,
     rank_text,
-    reason_text,
     seconds,
     task_cell,
-    task_score,
+    task_interval,
     verdict,
 )
 from sparse_harness.reporting.ladders import Ladder
 from sparse_harness.reporting.notes import board_notes, difference_notes, trait_notes
+from sparse_harness.reporting.shortfalls import commonest_shortfall
 from sparse_harness.reporting.standings import Board, Standing
 
 
@@ -59,15 +59,15 @@ def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
     beside = [
         other
         for other in result.track.beside
-        if any(task.mean(other.name) is not None for task in result.tasks.values())
+        if any(task.shown_mean(other.name) is not None for task in result.tasks.values())
     ]
     rows = [
         [
             name,
-            task_score(task),
-            interval(task.estimate, metric),
-            *(mean_text(task.mean(other.name), other) for other in beside),
-            reason_text(task),
+            task_cell(task),
+            task_interval(task),
+            *(mean_text(task.shown_mean(other.name), other) for other in beside),
+            commonest_shortfall(task),
         ]
         for name, task in result.tasks.items()
     ]
@@ -86,7 +86,7 @@ def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
 
 def ranking_table(board: Board) -> Table:
     """A row for each learner, with its rank and its means over all tasks."""
-    metric, *others = board.track.headline
+    metric, *others = board.headline
     columns = {
         "rank": [rank_text(row) for row in board.rows],
         "learner": [row.result.name for row in board.rows],

@@ -27,7 +27,8 @@ class Standing:
 
     Attributes:
         score: of the metric that the track ranks by. It is NaN if the learner lacks it on a whole task.
-        means: of the track's other headline metrics, by name; None where its records are older than one.
+        means: of the track's other headline metrics, by name; None where its records are older than one,
+            or it applies to none of the tasks.
         rank: the best and the worst place that paired intervals allow, or None for an unranked row.
     """
 
@@ -59,6 +60,15 @@ class Board:
     rows: list[Standing]
     ladders: list[Ladder]
     unclear_ladders: list[str]
+
+    @property
+    def headline(self) -> list[Metric]:
+        """The track's headline metrics, without those beside the first that apply to none of the tasks."""
+        first, *others = self.track.headline
+        inapplicable = [
+            {name for row in self.rows for name in row.result.task(task).inapplicable} for task in self.tasks
+        ]
+        return [first, *(each for each in others if any(each.name not in names for names in inapplicable))]
 
     def differences(self, against: str) -> dict[str, Difference]:
         """Compare each learner with the one named, if it is on this board and they share a task.
@@ -134,7 +144,13 @@ def make_board(results: list[LearnerResult], suite_tasks: Sequence[Task] = ()) -
 
 def scored_tasks(results: list[LearnerResult], tasks: list[str]) -> list[str]:
     """Return the tasks that count in means: those on which anyone has the leading score, or else all."""
-    return [task for task in tasks if any(result.task(task).n_scored for result in results)] or tasks
+    leading = results[0].track.ranked_by.name
+    return [
+        task
+        for task in tasks
+        if any(result.task(task).n_scored for result in results)
+        and not any(leading in result.task(task).inapplicable for result in results)
+    ] or tasks
 
 
 def standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | None = None) -> Standing:
@@ -142,15 +158,16 @@ def standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | No
     ranked_by, *others = result.track.headline
     means = {}
     for metric in others:
-        values = [mean for task in tasks if (mean := result.task(task).mean(metric.name)) is not None]
-        means[metric.name] = fmean(values) if len(values) == len(tasks) else None
+        counted = [task for task in map(result.task, tasks) if metric.name not in task.inapplicable]
+        values = [mean for task in counted if (mean := task.mean(metric.name)) is not None]
+        means[metric.name] = fmean(values) if values and len(values) == len(counted) else None
     return Standing(result, mean_estimate(result, tasks, ranked_by), means, rank)
 
 
 def mean_estimate(result: LearnerResult, tasks: list[str], metric: Metric) -> Estimate:
     """Estimate a learner's mean of a metric over `tasks`. It is absent if any of them lacks the metric."""
     scores = {task: present(result.task(task).by_world(metric.name)) for task in tasks}
-    if not all(map(len, scores.values())):
+    if not all(map(len, scores.values())) or any(metric.name in result.task(t).inapplicable for t in tasks):
         return ABSENT
     ran = [values for task, values in scores.items() if task in result.tasks]
     return score_interval(ran, metric, n_not_run=len(tasks) - len(ran))

@@ -1,7 +1,5 @@
 """One learner's runs of one task. Each planned run counts exactly once, and a missing one as failed."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,6 +41,15 @@ class TaskResult:
     def declined(self) -> bool:
         """Whether the learner declined every run."""
         return self.n_runs == sum(record.status == "unsupported" for record in self.records)
+
+    @cached_property
+    def inapplicable(self) -> set[str]:
+        """The scores that no learner could earn on this task, as far as its records tell."""
+        return {name for record in self.records for name in self.track.inapplicable(vars(record))}
+
+    def shown_mean(self, field: str) -> float | None:
+        """Return `mean`, or None if the task was declined or has no such score."""
+        return None if self.declined or field in self.inapplicable else self.mean(field)
 
     def by_world(self, field: str) -> Array:
         """Return each world's mean of a field: over all runs if failed ones have it, else over those that do.
@@ -98,26 +105,7 @@ class TaskResult:
         metric = self.track.metrics.get(field)
         return self.revision is None or (metric is not None and metric.added > self.revision)
 
-    def commonest_reason(self) -> tuple[str, int] | None:
-        """Return an instance of the commonest reason why runs were not solved or failed, and its count."""
-        reasons = [reason for record in self.records if (reason := _reason(record))]
-        kinds = [re.sub(r"\d[\d.e+-]*", "", reason) for reason in reasons]
-        counts = []
-        for kind, count in Counter(kinds).most_common(1):
-            reason = reasons[kinds.index(kind)]
-            counts.append((reason if reasons.count(reason) == count else f"e.g. {reason}", count))
-        if n_missing := self.n_runs - len(self.records):
-            counts.append(("missing", n_missing))
-        return max(counts, key=lambda pair: pair[1], default=None)
-
 
 def present(values: Array) -> Array:
     """Return those of the `(n_worlds,)` values that are not NaN."""
     return values[~np.isnan(values)]
-
-
-def _reason(record: Record) -> str | None:
-    if record.status == "ok":
-        return record.reason
-    cause = (record.error or record.reason or "").strip().partition("\n")[0]
-    return f"{record.status}: {cause}" if cause else record.status

@@ -60,11 +60,12 @@ class Sweep(Report):
         self._axes = list(axes or self.records[0].point)
         results = narrowed(_gather_points(self.records, self._axes, metric), tasks, worlds)
         self._track = results[0].track
-        self._drawn = self._track.headline[: None if metric is None else 1]
         self._tasks = list(dict.fromkeys(task for result in results for task in result.tasks))
         scored = scored_tasks(results, self._tasks)
         points = [Scored(r.records[0].learner, r.records[0].point, standing(r, scored)) for r in results]
         self._points = sorted(points, key=lambda each: (each.learner, [*map(_order, each.point.values())]))
+        self._headline = Board(self._track, self._tasks, [each.row for each in points], [], []).headline
+        self._drawn = self._headline[: None if metric is None else 1]
         self._best: dict[str, Best] = {}
         for learner in dict.fromkeys(each.learner for each in self._points):
             if best := find_best([each for each in self._points if each.learner == learner], scored):
@@ -93,7 +94,7 @@ class Sweep(Report):
         return curves_figure(self._points, self._drawn, self._tasks)
 
     def _tables(self) -> list[Table]:
-        metric, *others = self._track.headline
+        metric, *others = self._headline
         rows = [
             [
                 learner,

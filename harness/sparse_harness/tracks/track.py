@@ -1,10 +1,10 @@
 """What the rest of the harness may know about a track."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
@@ -37,6 +37,20 @@ class Trait:
     otherwise: str | None = None
 
 
+class Wording(NamedTuple):
+    """Plain words for one kind of `reason`.
+
+    Attributes:
+        pattern: a regular expression for the whole reason, whose groups are numbers.
+        summary: starts a sentence, such as "Too dense".
+        detail: ends it, with `{}` for each group.
+    """
+
+    pattern: str
+    summary: str
+    detail: str
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Track:
     """A kind of task, with its own scores.
@@ -54,6 +68,8 @@ class Track:
         make_env: builds the environment of a run, or raises `UsageError` if it has none.
         contradiction: says what is impossible about a record's fields, if anything. It also gets the task,
             where that is known.
+        wordings: how reports put its reasons. Any other reason is shown as it is.
+        inapplicable: names, from a run's fields, the scores that no learner could earn on its task.
         draw: draws a scored run from its title, its fields and its arrays. It raises `KeyError` if an array
             is missing. Without it, a run's picture shows the scores and the training curves.
         traits: the columns that its leaderboards add.
@@ -71,6 +87,8 @@ class Track:
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
     make_env: Callable[[Task, Seeds], gym.Env[Any, Any]] | None = None
     contradiction: Callable[[Fields, Task | None], str | None] = lambda fields, task: None
+    wordings: Sequence[Wording] = ()
+    inapplicable: Callable[[Fields], Collection[str]] = lambda fields: ()
     draw: "Callable[[str, Fields, Mapping[str, Array]], Figure] | None" = None
     traits: Sequence[Trait] = ()
     suite_files: Sequence[Path] = ()

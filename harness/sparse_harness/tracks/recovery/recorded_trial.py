@@ -21,10 +21,10 @@ from sparse_harness.tracks.decoding import dense
 from sparse_harness.tracks.recovery.features import Alignment
 from sparse_harness.tracks.recovery.judge import Rules, judge
 from sparse_harness.tracks.recovery.probes import Probes
+from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
 from sparse_harness.tracks.trial import Outcome, Trial
 
 CONDITION_NUMBER = 5.0
-REASON = "a recording has no true graph"
 # The part of the held-out steps that a picture shows.
 N_TRACED_STEPS = 300
 N_TRACED_LATENTS = 12
@@ -111,7 +111,7 @@ def _judge(task: Task, seeds: Seeds, held_out: Transitions, observations: Array,
     # Only once it is scored does the decoder see these rows again.
     alignment = Alignment(dense(model.decode(probes.observations)), probes.latents)
     arrays = _picture_arrays(alignment, held_out, np.argsort(order))
-    return Outcome(asdict(replace(result, reason=REASON)), arrays)
+    return Outcome(asdict(replace(result, reason=RECORDING_REASON)), arrays)
 
 
 def _picture_arrays(alignment: Alignment, held_out: Transitions, in_time: IntArray) -> dict[str, Array]:

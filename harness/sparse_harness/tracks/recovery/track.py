@@ -9,6 +9,7 @@ from sparse_envs.arrays import Array
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.metrics import METRICS
+from sparse_harness.tracks.recovery.reasons import WORDINGS, inapplicable
 from sparse_harness.tracks.track import Fields, Track, Trait
 from sparse_harness.tracks.trial import Trial
 
@@ -83,6 +84,8 @@ RECOVERY = Track(
     check_task=_check_task,
     make_env=_make_env,
     contradiction=_contradiction,
+    wordings=WORDINGS,
+    inapplicable=inapplicable,
     draw=_draw,
     traits=[
         Trait("explores", "the learner chose actions itself", lambda fields: fields["explored"]),
