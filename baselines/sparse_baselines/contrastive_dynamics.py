@@ -23,6 +23,7 @@ def learn(
     encoder: str = "auto",
     n_mlp_steps: int = 2000,
     n_steps: int = 150,
+    n_components: int | None = None,
 ) -> Model:
     """Reimplementation of González Laiz et al. 2025: InfoNCE through a linear latent model.
 
@@ -31,6 +32,8 @@ def learn(
         encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
         n_mlp_steps: the length of the network's training, where there is one.
         n_steps: the length of the last layer's training.
+        n_components: how many principal components the encoder reads, up to 256. It starts from their best
+            predicted mixtures, and images get no convolutions. By default it reads one for each feature.
 
     Raises:
         ValueError: if a setting is out of range.
@@ -47,8 +50,9 @@ def learn(
         return network
 
     with seeded(problem.seed):
-        trunk = learn_trunk(problem, encoder, train)
-        head = _contrast(Networks.mlps(trunk.steps), nn.Identity(), n_negatives, n_steps, learning_rate)
+        trunk = learn_trunk(problem, encoder, train, n_components)
+        features = Networks.mlps(trunk.steps, trunk.steps)
+        head = _contrast(features, nn.Identity(), n_negatives, n_steps, learning_rate)
     return trunk.model(head.double().numpy())
 
 

@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 from sparse_baselines.fitted import fitted_model
 from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
+from sparse_baselines.variates import check_components, standardise_to_variates
 from sparse_baselines.whitening import whiten, whiten_moments
 from sparse_envs.arguments import check_count, check_number
 from sparse_envs.arrays import Array
@@ -21,13 +22,22 @@ _THRESHOLDS = np.geomspace(0.6, 0.15, 8)
 _MIN_INDEPENDENT_PART = 0.25
 
 
-def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_iterations: int = 30) -> Model:
+def learn(
+    problem: Problem,
+    *,
+    penalty: float = 0.35,
+    n_restarts: int = 5,
+    n_iterations: int = 30,
+    n_components: int | None = None,
+) -> Model:
     """Sparse dictionary learning on the actions' effects, the columns of W_a.
 
     Args:
         penalty: the l1 weight on the codes of the whitened effects.
         n_restarts: random starts, from all of which the sparsest rows of codes are kept.
         n_iterations: the most alternations from each start.
+        n_components: how many principal components the decoder reads, up to 256. It keeps their best
+            predicted mixtures. By default it keeps the leading components themselves.
 
     Raises:
         ValueError: if a setting is out of range.
@@ -36,8 +46,12 @@ def learn(problem: Problem, *, penalty: float = 0.35, n_restarts: int = 5, n_ite
     check_number("penalty", penalty, 0)
     check_count("n_restarts", n_restarts, 1)
     check_count("n_iterations", n_iterations, 1)
+    check_components(n_components)
     observed = problem.collect()
-    standard, data = standardise(observed, problem.n_latents)
+    if n_components is None:
+        standard, data = standardise(observed, problem.n_latents)
+    else:
+        standard, data = standardise_to_variates(observed, problem.n_latents, n_components)
     if not data.inputs.size:
         raise Unsupported("The inputs never vary, so there are no effects of actions to learn from.")
     white, steps = whiten(data, problem.n_latents)

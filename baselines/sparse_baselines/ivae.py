@@ -35,6 +35,7 @@ def learn(
     encoder: str = "auto",
     n_mlp_steps: int = 2000,
     n_steps: int = 400,
+    n_components: int | None = None,
 ) -> Model:
     """Reimplementation of Khemakhem et al. 2020: a VAE whose factorised prior depends on the step before.
 
@@ -44,6 +45,8 @@ def learn(
         encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
         n_mlp_steps: the length of the autoencoder's training, where there is one.
         n_steps: the length of the last layer's training.
+        n_components: how many principal components the encoder reads, up to 256. It starts from their best
+            predicted mixtures, and images get no convolutions. By default it reads one for each feature.
 
     Raises:
         ValueError: if a setting is out of range.
@@ -58,7 +61,7 @@ def learn(
         return train_autoencoder(networks, _Prior(networks.white, auxiliary, prior), n_mlp_steps)
 
     with seeded(problem.seed):
-        trunk = learn_trunk(problem, encoder, train)
+        trunk = learn_trunk(problem, encoder, train, n_components)
         return trunk.model(_likeliest_head(trunk.steps, _Prior(trunk.steps, auxiliary, prior), n_steps))
 
 

@@ -29,6 +29,7 @@ def learn(
     n_steps: int = 150,
     n_rounds: int = 4,
     n_restarts: int = 12,
+    n_components: int | None = None,
 ) -> Model:
     """A linear variant of Lachapelle et al. 2022: latent dynamics with learned sparse masks.
 
@@ -39,6 +40,8 @@ def learn(
         encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
         n_mlp_steps: the length of the autoencoder's training, where there is one.
         n_steps, n_rounds, n_restarts: the masks are trained in rounds of steps, on many starts at once.
+        n_components: how many principal components the encoder reads, up to 256. It starts from their best
+            predicted mixtures, and images get no convolutions. By default it reads one for each feature.
 
     Raises:
         ValueError: if a setting is out of range.
@@ -54,7 +57,7 @@ def learn(
         return train_autoencoder(networks, _OpenPrior(networks.white), n_mlp_steps)
 
     with seeded(problem.seed):
-        trunk = learn_trunk(problem, encoder, train)
+        trunk = learn_trunk(problem, encoder, train, n_components)
         return trunk.model(
             sparsest_head(trunk.steps, sparsity=sparsity, independence=independence, **lengths)
         )

@@ -11,6 +11,7 @@ from sparse_baselines.observation_model import ObservationModel, principal_axes
 from sparse_baselines.regression import invertible_gram, refit_on_support
 from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
+from sparse_baselines.variates import standardise_to_variates
 from sparse_baselines.whitening import whiten_covariance, whitening_matrix
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness import Dynamics, Transitions, Unsupported
@@ -27,19 +28,28 @@ class AnnealedModel:
         n_latents: the number of features, or None to choose it from the data.
         n_restarts: the decoders that are annealed side by side in the last search.
         n_steps: the length of each annealing.
+        n_components: as for `standardise_to_variates`, or None to keep the leading principal components.
 
     Attributes:
         decoder: `(n_features, n_obs)`, or one row of zeros before the first search.
     """
 
     def __init__(
-        self, n_obs: int, n_latents: int | None, rng: np.random.Generator, *, n_restarts: int, n_steps: int
+        self,
+        n_obs: int,
+        n_latents: int | None,
+        rng: np.random.Generator,
+        *,
+        n_restarts: int,
+        n_steps: int,
+        n_components: int | None = None,
     ) -> None:
         self.decoder: Array = np.zeros((1, n_obs))
         self._n_latents = n_latents
         self._rng = rng
         self._n_restarts = n_restarts
         self._n_steps = n_steps
+        self._n_components = n_components
         self._searched_at = 0.0
 
     def refit(self, data: Transitions, progress: float) -> dict[str, float]:
@@ -54,8 +64,12 @@ class AnnealedModel:
         if progress < min(1, 2 * self._searched_at):
             return {}
         self._searched_at = progress
-        standard, standard_data = standardise(data)
         try:
+            standard, standard_data = (
+                standardise(data)
+                if self._n_components is None
+                else standardise_to_variates(data, self._n_latents, self._n_components)
+            )
             basis, objective = _observation_stage(standard_data, self._n_latents)
         except Unsupported:
             if progress < 1:  # More data may yet show a change, or tell the signal from the noise.

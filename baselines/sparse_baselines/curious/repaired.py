@@ -6,8 +6,9 @@ from sparse_baselines.curious.agent import RepairedAgent
 from sparse_baselines.curious.annealed_model import AnnealedModel
 from sparse_baselines.curious.buffer import Buffer
 from sparse_baselines.curious.curiosity import ExpectedError
-from sparse_baselines.curious.limits import check_columns
+from sparse_baselines.curious.limits import MAX_COLUMNS, check_columns
 from sparse_baselines.curious.loop import steps_per_update, train
+from sparse_baselines.variates import check_components
 from sparse_envs.arguments import check_count, check_number
 from sparse_harness import Model, Problem
 
@@ -26,6 +27,7 @@ def learn_plus(
     policy_learning_rate: float = 0.1,
     discount: float = 0.8,
     buffer_size: int = 20_000,
+    n_components: int | None = None,
 ) -> Model:
     """Volodin's loop, repaired: a log-determinant penalty, annealed restarts, and curiosity that lasts.
 
@@ -34,23 +36,27 @@ def learn_plus(
         reward_weight: the weight of the world's own reward. At 0 the agent is only curious.
         n_restarts: the decoders that are annealed side by side in the last round.
         discount: the agent's own, if it is below the problem's. A short view steadies REINFORCE.
+        n_components: how many principal components the decoder reads, up to 256. It keeps their best
+            predicted mixtures. With this setting, observations too wide for the agent are played uniformly.
 
     Raises:
         ValueError: if a setting is out of range.
-        Unsupported: beyond 128 features or 1,024 observations and inputs, or if the observations never
-            change.
+        Unsupported: beyond 128 features or 1,024 inputs, or if the observations never change. Without
+            `n_components`, also beyond 1,024 observations and inputs together.
     """
-    check_columns(problem)
+    check_components(n_components)
+    if n_components is None or problem.n_inputs > MAX_COLUMNS:
+        check_columns(problem)
     curiosity = check_number("curiosity", curiosity, 0, 1e6)
     reward_weight = check_number("reward_weight", reward_weight, 0, 1e6)
     rng = np.random.default_rng(problem.seed)
-    buffer = Buffer(problem, buffer_size, rng)
     model = AnnealedModel(
         problem.n_obs,
         problem.n_latents,
         rng,
         n_restarts=check_count("n_restarts", n_restarts, 1, 1024),
         n_steps=check_count("n_annealing_steps", n_annealing_steps, 1, 1_000_000),
+        n_components=n_components,
     )
     agent = RepairedAgent(
         model.decoder,
@@ -59,12 +65,15 @@ def learn_plus(
         discount=min(check_number("discount", discount, 0, 1), problem.discount),
         rng=rng,
     )
+    if problem.n_obs + problem.n_inputs > MAX_COLUMNS:  # Curiosity costs the cube of their number.
+        problem.log(**model.refit(problem.collect(), 1.0))
+        return Model(model.decoder, **model.dynamics()._asdict(), refit=True)
     expected_error = ExpectedError(problem.n_obs, problem.n_inputs)
     return train(
         problem,
         agent,
         model,
-        buffer,
+        Buffer(problem, buffer_size, rng),
         lambda batch: reward_weight * batch.rewards + curiosity * expected_error(batch),
         steps_per_update=steps_per_update(problem, N_UPDATES, MAX_EPISODES_PER_UPDATE),
         updates_per_round=UPDATES_PER_ROUND,

@@ -13,8 +13,9 @@ from sparse_baselines.linearity import looks_linear
 from sparse_baselines.misfit import Misfit
 from sparse_baselines.neural.convolutions import N_HIDDEN, ConvEncoder, Frames, conv_generator
 from sparse_baselines.reduction import pieces
-from sparse_baselines.standard import standardise
+from sparse_baselines.standard import Standard, standardise
 from sparse_baselines.steps import Steps
+from sparse_baselines.variates import check_components, whiten_variates
 from sparse_baselines.whitening import Whitening, whiten, whiten_moments
 from sparse_envs.arguments import check_choice
 from sparse_envs.arrays import Array
@@ -22,21 +23,21 @@ from sparse_harness import Model, Problem, Transitions
 
 
 class Mlp(nn.Module):
-    """A linear map plus two hidden layers of leaky ReLUs. It starts as the identity."""
+    """A linear map plus two hidden layers of leaky ReLUs. At first it copies its leading inputs."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, n_in: int, n_out: int) -> None:
         super().__init__()
-        self.skip = nn.Parameter(torch.eye(size))
-        self.first = nn.Linear(size, N_HIDDEN)
+        self.skip = nn.Parameter(torch.eye(n_in, n_out))
+        self.first = nn.Linear(n_in, N_HIDDEN)
         self.second = nn.Linear(N_HIDDEN, N_HIDDEN)
-        self.last = nn.Parameter(torch.zeros(N_HIDDEN, size))
+        self.last = nn.Parameter(torch.zeros(N_HIDDEN, n_out))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Map `(n_rows, size)` to `(n_rows, size)`."""
+        """Map `(n_rows, n_in)` to `(n_rows, n_out)`."""
         return self.with_hidden(x)[0]
 
     def with_hidden(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the output for `(n_rows, size)` rows, and the `(n_rows, 64)` last hidden layer."""
+        """Return the output for `(n_rows, n_in)` rows, and the `(n_rows, 64)` last hidden layer."""
         hidden = nn.functional.leaky_relu(self.first(x), 0.2)
         hidden = nn.functional.leaky_relu(self.second(hidden), 0.2)
         return torch.addmm(x @ self.skip, hidden, self.last), hidden
@@ -64,10 +65,11 @@ class Networks:
     rate_factor: float = 1.0
 
     @classmethod
-    def mlps(cls, white: Steps) -> "Networks":
-        """Return MLPs that read the `white` steps themselves."""
-        make = partial(Mlp, white.before.shape[1])
-        return cls(white, white, make, make)
+    def mlps(cls, white: Steps, shown: Steps) -> "Networks":
+        """Return MLPs that read `shown`, whose leading features are those of `white`."""
+        size = white.before.shape[1]
+        n_shown = shown.before.shape[1]
+        return cls(white, shown, partial(Mlp, n_shown, size), partial(Mlp, size, n_shown))
 
     @classmethod
     def convolutional(cls, white: Steps, frames: Steps, n_channels: int) -> "Networks":
@@ -100,34 +102,56 @@ class Trunk:
         return fitted_model(head @ decoder, self.data)
 
 
-def learn_trunk(problem: Problem, encoder: str, train: Callable[[Networks], nn.Module]) -> Trunk:
+def learn_trunk(
+    problem: Problem, encoder: str, train: Callable[[Networks], nn.Module], n_components: int | None = None
+) -> Trunk:
     """Collect the data, and return the map that takes it to white features.
 
     Args:
-        encoder: `"linear"`, `"mlp"`, or `"auto"`: convolutional for images, and else chosen from the data.
+        encoder: `"linear"`, `"mlp"`, or `"auto"`, which chooses from the data, and takes convolutions for
+            images unless `n_components` is given.
         train: returns a trained encoder, if a network is called for.
+        n_components: the principal components that are read, as for `whiten_variates`. By default, one for
+            each feature.
 
     Raises:
         ValueError: if a setting is out of range.
         Unsupported: if the observations never change, or span over 256 dimensions.
     """
     check_choice("encoder", encoder, ("auto", "linear", "mlp"))
+    check_components(n_components)
     data = problem.collect()
-    standard, standard_data = standardise(data, problem.n_latents)
-    whitening, white = whiten(standard_data, problem.n_latents)
-    if encoder == "auto" and len(data.observation_shape) == 3:
+    standard, whitening, shown, white = _components(data, problem.n_latents, n_components)
+    if encoder == "auto" and n_components is None and len(data.observation_shape) == 3:
         frames = Frames.of(data)
         networks = Networks.convolutional(white, _framed(data, frames, white), data.observation_shape[2])
         return _trunk(data, frames, networks.shown, train(networks))
-    linear = Trunk(data, white, standard.decoder(whitening.matrix))
+    linear = Trunk(data, white, standard.decoder(whitening.matrix[: white.before.shape[1]]))
     if encoder == "linear" or (encoder == "auto" and looks_linear(white, problem.seed)):
         return linear
     rng = np.random.default_rng(problem.seed)
     misfit = Misfit.of(white, rng)
     if encoder == "auto" and not misfit.may_be_mixing:
         return linear
-    bent = _trunk(data, lambda rows: whitening(standard(rows)), white, train(Networks.mlps(white)))
+    network = train(Networks.mlps(white, shown))
+    bent = _trunk(data, lambda rows: whitening(standard(rows)), shown, network)
     return bent if encoder == "mlp" or misfit.is_undone(Misfit.of(bent.steps, rng)) else linear
+
+
+def _components(
+    data: Transitions, n_latents: int | None, n_components: int | None
+) -> tuple[Standard, Whitening, Steps, Steps]:
+    """Return the two maps that lead to white components, and the steps twice.
+
+    The first steps have all the components that the encoder reads, and the second only one for each feature.
+    """
+    if n_components is None:
+        standard, standard_data = standardise(data, n_latents)
+        whitening, white = whiten(standard_data, n_latents)
+        return standard, whitening, white, white
+    standard, standard_data = standardise(data, max(n_latents or 0, n_components))
+    whitening, shown, n_features = whiten_variates(standard_data, n_latents, n_components)
+    return standard, whitening, shown, shown.mapped(lambda rows: rows[:, :n_features])
 
 
 def _framed(data: Transitions, frames: Frames, white: Steps) -> Steps:
