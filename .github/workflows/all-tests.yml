@@ -21,5 +21,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - name: Install what the site's slow tests paste into and compile with
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq zsh texlive-latex-recommended poppler-utils
       - name: Run every test, the slow ones too
         run: make test-all

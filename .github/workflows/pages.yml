@@ -19,10 +19,11 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0  # An entry's page shows the default settings of its pinned commit.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python -m pip install --constraint constraints.txt .
+      - run: python -m pip install --constraint constraints.txt '.[games]'  # For the pictures of the games.
       - run: sparse-envs leaderboard --out site --repository-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
       - uses: actions/upload-pages-artifact@v4
         with:

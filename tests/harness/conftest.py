@@ -74,6 +74,15 @@ def _invoke(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
+def _build_site(*options):
+    from sparse_harness.leaderboard.site import pages, task_page  # matplotlib is slow to load.
+
+    draw = task_page.world_pictures
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pages, "world_pictures", lambda name: draw(name) if name == "increment-5" else [])
+        return _invoke("leaderboard", *options)
+
+
 @pytest.fixture(scope="session")
 def made_up():
     """Make up a learner's records. `scores(task number, world)` gives solved, a MAPVE, or a failed status."""
@@ -96,6 +105,12 @@ def saved():
 def invoke():
     """Run the command line in this process, so that a `UsageError` is raised."""
     return _invoke
+
+
+@pytest.fixture(scope="session")
+def build_site():
+    """Run `leaderboard` with these options, but draw a world of only one task, since all take seconds."""
+    return _build_site
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "glossary.md"
 
 
 def test_the_manuals_glossary_is_current():
-    advice = "Run `python -m sparse_harness.leaderboard.glossary > docs/glossary.md`."
-    assert PAGE.read_text(encoding="utf-8") == glossary_markdown(), advice
+    assert PAGE.read_text(encoding="utf-8") == glossary_markdown(), "Run `make glossary`."
 
 
 def test_each_term_has_a_place_of_its_own():

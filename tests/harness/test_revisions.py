@@ -44,7 +44,7 @@ def test_a_report_notes_a_mix_and_only_a_mix(made_up, report):
 
 
 @pytest.mark.usefixtures("later_recovery")
-def test_a_score_that_is_newer_than_a_record_is_absent_and_not_zero(made_up, report, enter, invoke):
+def test_a_score_that_is_newer_than_a_record_is_absent_and_not_zero(made_up, report, enter, build_site):
     old = made_up("old", lambda task, world: world > 0 or "error", score_revision=1)
     assert b'"recovery":' not in old[0].line()
     records = old[:9] + made_up("new", True)
@@ -52,7 +52,7 @@ def test_a_score_that_is_newer_than_a_record_is_absent_and_not_zero(made_up, rep
     assert {(row["learner"], row["recovery"]) for row in rows} == {("new", "1.0"), ("old", "")}
     assert "% | - |" in report(records) and "| recovery |" not in report(old)
     enter(old)
-    assert invoke("leaderboard", "--out", "site").exit_code == 0
+    assert build_site("--out", "site").exit_code == 0
 
 
 @pytest.mark.usefixtures("later_recovery")

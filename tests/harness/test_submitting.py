@@ -74,7 +74,7 @@ def test_a_reference_is_ours_and_has_no_rank(name, kind, made_up, saved, invoke,
     assert f"| {kind} | {name} | 100% |" in Path("leaderboards/README.md").read_text(encoding="utf-8")
 
 
-def test_larger_limits_make_an_unranked_row_that_shows_them(made_up, enter, invoke):
+def test_larger_limits_make_an_unranked_row_that_shows_them(made_up, enter, build_site):
     enter(made_up("quick", False))
     entry = enter(made_up("long", True)[:6] + made_up("long", True, time_limit_s=36000.0, ranked=False)[6:])
     rows = Path("leaderboards/README.md").read_text(encoding="utf-8")
@@ -82,7 +82,7 @@ def test_larger_limits_make_an_unranked_row_that_shows_them(made_up, enter, invo
     assert re.search(r"\| 1 \| quick \| 0% .*\| standard \|", rows)
     assert re.search(r"\| unranked \| long \| 100% .*\| 36,000 s and 4,096 MB \|", rows)
     assert run_arguments(load_entry(entry))[-2:] == ["--time-limit", "36000.0"]
-    invoke("leaderboard", "--out", "site")
+    build_site("--out", "site")
     assert all(
         "36,000 s" in Path("site", page).read_text("utf-8") for page in ("quick.html", "quick/long.html")
     )

@@ -67,7 +67,8 @@ def toy_cli(cli, folder):
     return lambda *arguments: cli(*arguments, env=os.environ | {"PYTHONPATH": path})
 
 
-def test_a_toy_track_runs_reports_and_gets_a_board(toy_cli):
+@pytest.mark.parametrize("with_site", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_toy_track_runs_reports_and_gets_a_board(with_site, toy_cli):
     Path("narrow.py").write_text(LEARNER)
     assert toy_cli("run", "raw", "--suite", "thrift", "--out", "raw.jsonl").returncode == 0
     assert toy_cli("run", "narrow.py", "--suite", "thrift", "--out", "narrow.jsonl").returncode == 1
@@ -83,5 +84,7 @@ def test_a_toy_track_runs_reports_and_gets_a_board(toy_cli):
     pin = f"git+https://example.org/lab/narrow@{'a' * 40}"
     assert toy_cli("submit", "narrow.jsonl", "--author", "A lab", "--install", pin).returncode == 0
     assert "| thrift | narrow | 5 width |" in Path("leaderboards/README.md").read_text(encoding="utf-8")
-    assert toy_cli("leaderboard", "--out", "site").returncode == 0
-    assert "Width (lower is better)" in Path("site/thrift.html").read_text(encoding="utf-8")
+    if with_site:
+        assert toy_cli("leaderboard", "--out", "site").returncode == 0
+        assert "The number of features." in Path("site/glossary.html").read_text(encoding="utf-8")
+        assert "Width (lower is better)" in Path("site/thrift.html").read_text(encoding="utf-8")

@@ -84,10 +84,10 @@ def test_the_fresh_key_catches_a_learner_that_memorised_the_public_worlds(enter,
     assert "solved on increment-5 is 0.000 on fresh worlds, against 1.000" in result.output
 
 
-def test_nothing_is_imported_or_installed_unasked(made_up, enter, invoke):
+def test_nothing_is_imported_or_installed_unasked(made_up, enter, invoke, build_site):
     Path("trap.py").write_text("open('sprung', 'w').close()")
     entry = enter(made_up("trap", True, entry_point="trap.py:learn"))
-    assert invoke("verify").exit_code == invoke("leaderboard", "--out", "site").exit_code == 0
+    assert invoke("verify").exit_code == build_site("--out", "site").exit_code == 0
     for options, cause in [
         ([entry, "--install"], "need --rerun"),
         (["--rerun"], "exactly one entry"),

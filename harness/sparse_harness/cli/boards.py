@@ -122,7 +122,7 @@ def leaderboard(
     """Build the leaderboards' static site, or their README."""
     from sparse_harness.leaderboard.boards import load_boards
     from sparse_harness.leaderboard.readme import README, readme_is_current, write_readme
-    from sparse_harness.leaderboard.site import build_site
+    from sparse_harness.leaderboard.site.building import build_site
 
     if not (out or readme or check):
         raise UsageError(

@@ -1,16 +1,20 @@
 """The board of each suite, and the tables that the site and the README share."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from sparse_harness.leaderboard.entries import Entry, entry_folders, load_entry
 from sparse_harness.reporting import cells, layout
-from sparse_harness.reporting.layout import Table
 from sparse_harness.reporting.notes import unlike_scores
 from sparse_harness.reporting.standings import Board, Standing, make_board
+from sparse_harness.reporting.table import Table
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
 from sparse_harness.tracks.metric import SCORE_REVISION
+from sparse_harness.tracks.track import Trait
+
+NOT_STATED = "Not stated."
 
 
 @dataclass(frozen=True)
@@ -23,17 +27,21 @@ class SuiteBoard:
 
     def labels(self, row: Standing) -> dict[str, str]:
         """Return the columns that a leaderboard adds to a report."""
-        traits = {trait.name: row.result.answer(trait) or cells.NOTHING for trait in self.board.track.traits}
+        traits = {trait.name: row.result.answer(trait) or cells.NOTHING for trait in self._traits}
         entry = self.entries[row.result.name]
         if any(each.has_larger_limits for each in self.entries.values()):
             traits["limits"] = cells.limits_text(row.result) if entry.has_larger_limits else "standard"
+        if any(each.card.code for each in self.entries.values()):
+            traits["code"] = entry.card.code or cells.NOTHING
         return traits | {"state": entry.state}
 
     def ranking(self) -> Table:
         """Return a report's ranking, with the columns of `labels`."""
         table = layout.ranking_table(self.board)
         labels = [self.labels(row) for row in self.board.rows]
-        meanings = [f"{trait.name.capitalize()}: {trait.meaning}." for trait in self.board.track.traits]
+        meanings = [f"{trait.name.capitalize()}: {trait.meaning}." for trait in self._traits]
+        if any("some" in each.values() for each in labels):
+            meanings.append("Some: that holds in only some of its runs.")
         return replace(
             table,
             header=[*table.header, *labels[0]],
@@ -47,6 +55,12 @@ class SuiteBoard:
         rungs = layout.rung_table(self.board)
         return [self.ranking(), *([rungs] if rungs else []), *layout.task_tables(self.board)]
 
+    def assumptions(self) -> Table:
+        """Return what each entry assumes of the tasks."""
+        names = [row.result.name for row in self.board.rows]
+        rows = [[name, self.entries[name].card.assumes or NOT_STATED] for name in names]
+        return Table("What each entry assumes", ["learner", "assumes"], rows, "ll")
+
     @property
     def older_entries(self) -> list[Entry]:
         """The entries that an earlier revision of the scores than today's made."""
@@ -56,6 +70,12 @@ class SuiteBoard:
     def summary(self) -> str:
         """The suite's description and size."""
         return f"{self.suite.description} {len(self.suite.tasks)} tasks, {self.suite.n_worlds} worlds each."
+
+    @cached_property
+    def _traits(self) -> list[Trait]:
+        """Those that any entry has an answer to."""
+        results = [row.result for row in self.board.rows]
+        return [trait for trait in self.board.track.traits if any(each.answer(trait) for each in results)]
 
     def _age_notes(self) -> list[str]:
         if not (older := self.older_entries):

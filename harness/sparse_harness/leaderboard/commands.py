@@ -1,11 +1,18 @@
-"""The command that reproduces an entry. Its page shows it, and `verify` runs it."""
+"""The commands that reproduce an entry. Its page shows them, and `verify` runs the last."""
 
+import glob
 import json
+import re
 import shlex
 
 from sparse_harness.leaderboard.entries import Entry
-from sparse_harness.leaderboard.sources import parse_source
+from sparse_harness.leaderboard.sources import Commit, parse_source
 from sparse_harness.records import slug
+
+# The extra of sparse-envs that brings each optional package.
+_EXTRAS = {"open_spiel": "games", "torch": "torch"}
+_PIN = re.compile(r"[A-Za-z0-9][\w.-]*==\d[\w.!]*", re.ASCII)
+_PIP = "python -m pip install"
 
 
 def run_arguments(entry: Entry, learner: str | None = None) -> list[str]:
@@ -22,21 +29,67 @@ def run_arguments(entry: Entry, learner: str | None = None) -> list[str]:
     return arguments + (["--repeats", str(n_repeats)] if n_repeats > 1 else [])
 
 
-def shell_lines(entry: Entry) -> list[str]:
-    """Return POSIX shell commands that fetch the entry's code and run it."""
+def shell_script(entry: Entry, repository_url: str | None) -> str:
+    """Return commands that fetch the entry's code and versions into a new folder, and run it.
+
+    They can be pasted into bash or zsh. So they hold no comment, and each runs only if the last succeeded.
+
+    Args:
+        repository_url: where sparse-envs is cloned from. None stands for the clone that the shell is in.
+    """
     pin = parse_source(entry.card.install)
+    folder = f"reproduce-{slug(entry.suite.name)}-{slug(entry.card.name)}"
+    origin = quote(repository_url) if repository_url else '"$(git rev-parse --show-toplevel)"'
+    lines = [f"mkdir {folder}", f"cd {folder}", f"git clone {origin} sparse-envs"]
+    is_shipped = isinstance(pin, Commit) and pin.url is None
+    if isinstance(pin, Commit) and is_shipped:
+        lines.append(f"git -C sparse-envs checkout --quiet {pin.commit}")
+    lines += ["python3 -m venv .venv", ". .venv/bin/activate", f"{_PIP} {_join(_requirements(entry))}"]
     if isinstance(pin, str):
-        lines = [shlex.join(["pip", "install", pin])]
-    elif pin.url is None:
-        lines = [f"git checkout {pin.commit}  # in a clone of sparse-envs", "pip install '.[all]'"]
-    elif ".py:" in entry.card.entry_point:
-        lines = [
-            shlex.join(["git", "clone", pin.url, "learner"]),
-            f"cd learner && git checkout {pin.commit}  # then enter the file's folder",
+        lines.append(f"{_PIP} {quote(pin)}")
+    elif pin.url is not None:
+        lines += [
+            f"git clone {quote(pin.url)} learner",
+            "cd learner",
+            f"git checkout --quiet {pin.commit}",
+            f"if [ -f requirements.txt ]; then {_PIP} -r requirements.txt; fi",
+            f"if [ -f pyproject.toml ] || [ -f setup.py ]; then {_PIP} .; fi",
         ]
-    else:
-        lines = [shlex.join(["pip", "install", entry.card.install])]
-    return [
-        *lines,
-        shlex.join(["sparse-envs", *run_arguments(entry), "--out", f"{slug(entry.card.name)}.jsonl"]),
-    ]
+    if (file := entry.card.entry_point.rpartition(":")[0]).endswith(".py"):
+        lines += ["cd sparse-envs"] if is_shipped else []
+        # A record has only the name of the file, and not its folder.
+        path = f"$(git -c core.quotePath=off ls-files {quote(file_pattern(file))})"
+        lines.append(f'cd "$(dirname "{path}")"')
+    lines.append(_join(["sparse-envs", *run_arguments(entry), "--out", f"{slug(entry.card.name)}.jsonl"]))
+    return " &&\n".join(lines)
+
+
+def file_pattern(name: str) -> str:
+    """Return the pathspec by which git finds a file of this name in any folder."""
+    return f":(glob)**/{glob.escape(name)}"
+
+
+def quote(word: str) -> str:
+    r"""Quote a word for bash and zsh, also where it is pasted into a terminal.
+
+    >>> print(quote("=ls"), quote("a\tb"))
+    '=ls' $'a\x09b'
+    """
+    if not word.isprintable():  # A terminal would act on a tab or a control code, even between quotes.
+        codes = (chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in word.encode())
+        return f"$'{''.join(codes)}'"
+    quoted = shlex.quote(word)
+    return f"'{word}'" if quoted.startswith("=") else quoted  # zsh reads =NAME as the path of a program.
+
+
+def _join(words: list[str]) -> str:
+    return " ".join(map(quote, words))
+
+
+def _requirements(entry: Entry) -> list[str]:
+    """Return the clone, with the extras that the entry's machine had, and that machine's versions."""
+    versions = entry.result.records[0].dependencies
+    extras = ",".join(extra for package, extra in _EXTRAS.items() if package in versions)
+    # A build's own label, as in 2.4.0+cpu, is on no public index.
+    pins = [f"{name}=={version.partition('+')[0]}" for name, version in versions.items() if name != "python"]
+    return [f"./sparse-envs[{extras}]" if extras else "./sparse-envs", *filter(_PIN.fullmatch, pins)]

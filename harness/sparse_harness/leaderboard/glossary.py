@@ -1,6 +1,6 @@
 """The glossary, from the tracks' declarations. The site has a page of it.
 
-`python -m sparse_harness.leaderboard.glossary > docs/glossary.md` writes the manual's.
+`make glossary` writes the manual's.
 """
 
 import re
@@ -11,7 +11,7 @@ from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track, Trait
 
-_OPENING = """<!-- Written by `python -m sparse_harness.leaderboard.glossary > docs/glossary.md`. -->
+_OPENING = """<!-- Written by `make glossary`. Do not edit it by hand. -->
 # Glossary
 
 These are the words of the manual, the reports and the boards. [Scores](scores.md) and

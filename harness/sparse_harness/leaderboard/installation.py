@@ -1,6 +1,5 @@
 """Installs an entry's pinned source in an environment of its own. This runs the entry's code."""
 
-import glob
 import os
 import site
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparse_harness.errors import UsageError
+from sparse_harness.leaderboard.commands import file_pattern
 from sparse_harness.leaderboard.entries import Entry
 from sparse_harness.leaderboard.sources import Commit, parse_source
 
@@ -40,7 +40,7 @@ def install_entry(entry: Entry, scratch: Path) -> Launch:
     if not file.endswith(".py"):
         return Launch(python, code, entry.card.entry_point)
     # Building a package leaves copies of its files, so only those of the commit count.
-    found = _call(["git", "ls-files", "-z", f":(glob)**/{glob.escape(file)}"], code).split("\0")[:-1]
+    found = _call(["git", "ls-files", "-z", file_pattern(file)], code).split("\0")[:-1]
     if len(found) != 1:
         raise UsageError(
             f"{entry.card.install} has {len(found)} files named {file}. A rerun needs exactly one."

@@ -16,7 +16,8 @@ Every table is built from the records in this folder. A learner's score is its m
 against it. The references, which read the truth, and the controls are not ranked.
 An entry is `self-reported` until reruns with the public key and a fresh key agree with it, and then
 `verified`. Times are each submitter's own, on the hardware that the records name.
-[Submitting](../docs/submitting.md) says how to add one.
+The [glossary](../docs/glossary.md) defines every heading, and [submitting](../docs/submitting.md) says how to
+add an entry.
 """
 
 
@@ -25,6 +26,7 @@ def readme_text(boards: list[SuiteBoard]) -> str:
     parts = [_OPENING, markdown(headline(boards)) if boards else "There are no entries yet.\n"]
     for each in boards:
         parts += [f"## {each.suite.name}\n\n{each.summary}\n", *map(markdown, each.tables())]
+        parts.append(markdown(each.assumptions()))
     return "\n".join(parts)
 
 

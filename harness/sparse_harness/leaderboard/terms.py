@@ -35,6 +35,7 @@ BENCHMARK = {
 
 BOARDS = {
     "entry": "One learner's published runs of one suite, with its authors and its pinned code.",
+    "score": "The figure that a suite ranks by: each task's mean over its runs, averaged over the tasks.",
     "rank": "A learner's place. One ranks above another only where the 95% interval of their difference on "
     "the same worlds leaves out zero, so a range of places is a tie.",
     "95% CI": "The 95% confidence interval of the score on new worlds of the same tasks. It has a width even "

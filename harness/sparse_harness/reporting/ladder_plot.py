@@ -1,11 +1,9 @@
 """Draws each learner's headline scores against the rungs of a ladder."""
 
-import io
 import math
 import textwrap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,8 +17,6 @@ from sparse_harness.text import printable
 from sparse_harness.tracks.metric import Metric
 
 MAX_LADDERS = 30
-CREATOR = "sparse-envs"
-_PANEL_INCHES = (3.4, 2.4)
 _LADDERS_PER_ROW = 5
 _MAX_NAME = 40
 # Nine colours that show on white and on black, and seven marks, so that 63 learners all look different.
@@ -74,7 +70,7 @@ def ladders_figure(boards: list[Board]) -> Figure:
         band, column = divmod(number, n_columns)
         for row, metric in enumerate(metrics, band * len(metrics)):
             axes = figure.add_subplot(n_rows, n_columns, row * n_columns + column + 1)
-            _draw_panel(axes, board, ladder, metric)
+            draw_panel(axes, board, ladder, metric)
             if metric is metrics[0]:
                 axes.set_title(textwrap.fill(brief(ladder.name), 22), parse_math=False)
     legend = figure.legend(
@@ -83,21 +79,6 @@ def ladders_figure(boards: list[Board]) -> Figure:
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
-
-
-def panel_svg(board: Board, ladder: Ladder, metric: Metric, *, dark: bool) -> bytes:
-    """Return one panel without names or a background, for a web page. Equal boards give equal bytes."""
-    ink = "#e6e9ee" if dark else "#1c2330"
-    style: dict[Any, str] = {"svg.hashsalt": CREATOR}  # It fixes the ids, which are otherwise random.
-    style |= dict.fromkeys(["axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], ink)
-    picture = io.BytesIO()
-    with mpl.rc_context():
-        mpl.rcdefaults()  # The builder's own matplotlibrc must not change the site.
-        mpl.rcParams.update(style)
-        figure = Figure(figsize=_PANEL_INCHES)
-        _draw_panel(figure.add_axes((0.2, 0.19, 0.78, 0.78)), board, ladder, metric)
-        figure.savefig(picture, format="svg", transparent=True, metadata={"Creator": CREATOR, "Date": None})
-    return picture.getvalue()
 
 
 def _board_with_ladders(boards: list[Board]) -> Board:
@@ -114,7 +95,8 @@ def _board_with_ladders(boards: list[Board]) -> Board:
     return found[0]
 
 
-def _draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> None:
+def draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> None:
+    """Draw each learner's mean of `metric` against the rung."""
     rungs = np.array(list(ladder.tasks))
     # Learners stand a little apart on each rung, or those with equal scores would hide each other.
     step = min(0.05, 0.4 / len(board.rows))

@@ -21,8 +21,7 @@ class Ladder:
 
     def highest_rung(self, result: LearnerResult, rate: Metric) -> int:
         """Return the highest rung on which more than half of the planned runs have `rate`, or 0 for none."""
-        tasks = {rung: result.task(name) for rung, name in self.tasks.items()}
-        return max((rung for rung, task in tasks.items() if 2 * task.count(rate) > task.n_runs), default=0)
+        return max((rung for rung, name in self.tasks.items() if result.task(name).mostly(rate)), default=0)
 
 
 def find_ladders(places: Iterable[tuple[str, str | None, int | None]]) -> tuple[list[Ladder], list[str]]:

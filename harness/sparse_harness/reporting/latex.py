@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from sparse_harness.reporting.latex_text import latex_text, width_em, words
-from sparse_harness.reporting.layout import Table
+from sparse_harness.reporting.table import Table
 
 PACKAGES = r"% Needs \usepackage{booktabs}"
 # In ems of the table's own font. A line of `article` has at least 35.6 of them, and a page 40 lines.

@@ -1,7 +1,7 @@
 """Decides what the tables of a board say, in any format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from sparse_harness.reporting.cells import (
     difference_cells,
@@ -17,23 +17,9 @@ from sparse_harness.reporting.ladders import Ladder
 from sparse_harness.reporting.notes import board_notes, difference_notes, trait_notes
 from sparse_harness.reporting.shortfalls import commonest_shortfall
 from sparse_harness.reporting.standings import Board, Standing
-
-
-@dataclass(frozen=True)
-class Table:
-    """Plain text in rows.
-
-    Attributes:
-        align: `l` or `r` for each column.
-        splittable: a narrow screen may show its columns in several blocks, each with the first.
-    """
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    align: str
-    notes: list[str] = field(default_factory=list)
-    splittable: bool = False
+from sparse_harness.reporting.table import Table
+from sparse_harness.reporting.task_result import TaskResult
+from sparse_harness.tracks.track import Track
 
 
 def board_tables(board: Board, against: str | None = None) -> list[Table]:
@@ -56,32 +42,40 @@ def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
     """One learner, with a row for each task."""
     result = row.result
     metric = result.track.ranked_by
-    beside = [
-        other
-        for other in result.track.beside
-        if any(task.shown_mean(other.name) is not None for task in result.tasks.values())
-    ]
-    rows = [
-        [
-            name,
-            task_cell(task),
-            task_interval(task),
-            *(mean_text(task.shown_mean(other.name), other) for other in beside),
-            commonest_shortfall(task),
-        ]
-        for name, task in result.tasks.items()
-    ]
+    table = _results_table(result.name, "task", result.tasks, result.track)
+    rows = table.rows
     if len(rows) > 1:
-        others = [
-            mean_text(row.means[other.name], other) if other.name in row.means else "" for other in beside
-        ]
-        rows.append(["mean", mean_text(row.score.mean, metric), interval(row.score, metric), *others, ""])
-    why = "commonest reason" if "reason" in result.track.metrics else "commonest failure"
-    header = ["task", metric.label, "95% CI", *(other.label for other in beside), why]
-    if not any(cells[-1] for cells in rows):
-        header = header[:-1]
-        rows = [cells[:-1] for cells in rows]
-    return Table(result.name, header, rows, ("l" + "r" * (2 + len(beside)) + "l")[: len(header)], list(notes))
+        means = {metric.label: mean_text(row.score.mean, metric), "95% CI": interval(row.score, metric)}
+        means |= {each.label: mean_text(row.means[each.name], each) for each in result.track.headline[1:]}
+        rows = [*rows, ["mean", *(means.get(heading, "") for heading in table.header[1:])]]
+    return replace(table, rows=rows, notes=list(notes))
+
+
+def one_task_table(board: Board, rows: Sequence[Standing], task: str) -> Table:
+    """One task, with these rows of a board."""
+    results = {row.result.name: row.result.task(task) for row in rows}
+    inapplicable = {name for result in results.values() for name in result.inapplicable}
+    beside = [metric for metric in board.track.beside if metric.name not in inapplicable]
+    return _results_table(task, "learner", results, replace(board.track, beside=beside))
+
+
+def _results_table(title: str, noun: str, results: dict[str, TaskResult], track: Track) -> Table:
+    """A row for each of the named `results`, with why its runs fell short if any did."""
+    tasks = results.values()
+    columns = {
+        noun: list(results),
+        track.ranked_by.label: list(map(task_cell, tasks)),
+        "95% CI": list(map(task_interval, tasks)),
+    }
+    for other in track.beside:
+        means = [task.shown_mean(other.name) for task in tasks]
+        if any(mean is not None for mean in means):
+            columns[other.label] = [mean_text(mean, other) for mean in means]
+    align = "l".ljust(len(columns), "r")
+    if any(shortfalls := list(map(commonest_shortfall, tasks))):
+        columns["commonest reason" if "reason" in track.metrics else "commonest failure"] = shortfalls
+        align += "l"
+    return Table(title, list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)], align)
 
 
 def ranking_table(board: Board) -> Table:

@@ -2,7 +2,7 @@
 
 import re
 
-from sparse_harness.reporting.layout import Table
+from sparse_harness.reporting.table import Table
 from sparse_harness.text import printable
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

@@ -15,10 +15,11 @@ from sparse_harness.paths import user_path
 from sparse_harness.records import Record, load_records
 from sparse_harness.reporting.export import csv_text, flat_rows
 from sparse_harness.reporting.latex import latex
-from sparse_harness.reporting.layout import Table, board_tables
+from sparse_harness.reporting.layout import board_tables
 from sparse_harness.reporting.markdown import markdown
 from sparse_harness.reporting.standings import Board, make_boards
-from sparse_harness.reporting.tables import print_tables
+from sparse_harness.reporting.table import Table
+from sparse_harness.reporting.terminal import print_tables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

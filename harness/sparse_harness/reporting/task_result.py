@@ -37,6 +37,10 @@ class TaskResult:
         """Return the number of runs that have `rate`, such as those that are solved."""
         return sum(bool(record[rate.name]) for record in self.records)
 
+    def mostly(self, rate: Metric) -> bool:
+        """Say whether more than half of the planned runs have `rate`."""
+        return 2 * self.count(rate) > self.n_runs
+
     @property
     def declined(self) -> bool:
         """Whether the learner declined every run."""

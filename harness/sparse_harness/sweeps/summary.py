@@ -8,12 +8,12 @@ from sparse_harness.errors import UsageError
 from sparse_harness.records import Record
 from sparse_harness.reporting.cells import interval, mean_text, seconds
 from sparse_harness.reporting.export import flat_rows
-from sparse_harness.reporting.layout import Table
 from sparse_harness.reporting.narrowing import narrowed
 from sparse_harness.reporting.notes import absent_scores, mixed_revisions, run_faults
 from sparse_harness.reporting.reports import Report
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.reporting.standings import Board, scored_tasks, standing
+from sparse_harness.reporting.table import Table
 from sparse_harness.seeds import digest
 from sparse_harness.settings import settings_text, value_text
 from sparse_harness.sweeps.axes import setting_part, task_part

@@ -12,6 +12,7 @@ from sparse_envs.arrays import Array
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.trial import Trial
 
 if TYPE_CHECKING:
@@ -72,6 +73,8 @@ class Track:
         inapplicable: names, from a run's fields, the scores that no learner could earn on its task.
         draw: draws a scored run from its title, its fields and its arrays. It raises `KeyError` if an array
             is missing. Without it, a run's picture shows the scores and the training curves.
+        explain_task: says in plain paragraphs what a task tests, for its page on the site.
+        draw_world: gives that page's pictures of one world.
         traits: the columns that its leaderboards add.
         suite_files: suites that get a leaderboard, beside the shipped ones.
     """
@@ -90,6 +93,8 @@ class Track:
     wordings: Sequence[Wording] = ()
     inapplicable: Callable[[Fields], Collection[str]] = lambda fields: ()
     draw: "Callable[[str, Fields, Mapping[str, Array]], Figure] | None" = None
+    explain_task: Callable[[Task], list[str]] = lambda task: []
+    draw_world: Callable[[Task, Seeds], list[Panel]] = lambda task, seeds: []
     traits: Sequence[Trait] = ()
     suite_files: Sequence[Path] = ()
 

@@ -8,6 +8,8 @@ import gymnasium as gym
 from sparse_envs.arrays import Array
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
+from sparse_harness.tracks.portrait import Panel
+from sparse_harness.tracks.recovery.explanations import explain_task
 from sparse_harness.tracks.recovery.metrics import METRICS
 from sparse_harness.tracks.recovery.reasons import WORDINGS, inapplicable
 from sparse_harness.tracks.track import Fields, Track, Trait
@@ -72,6 +74,12 @@ def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure"
     return draw_recovery_run(heading, fields, arrays)
 
 
+def _draw_world(task: Task, seeds: Seeds) -> list[Panel]:
+    from sparse_harness.tracks.recovery.portrait import world_panels
+
+    return world_panels(task, seeds)
+
+
 RECOVERY = Track(
     name="recovery",
     metrics=METRICS,
@@ -87,6 +95,8 @@ RECOVERY = Track(
     wordings=WORDINGS,
     inapplicable=inapplicable,
     draw=_draw,
+    explain_task=explain_task,
+    draw_world=_draw_world,
     traits=[
         Trait("explores", "the learner chose actions itself", lambda fields: fields["explored"]),
         Trait(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from sparse_envs.arrays import Array
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
+from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.track import Fields, Track
 from sparse_harness.tracks.trial import Trial
 from sparse_harness.tracks.value.metrics import METRICS
@@ -33,6 +34,21 @@ def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure"
     return draw_value_run(heading, fields, arrays)
 
 
+def _explain_task(task: Task) -> list[str]:
+    return [
+        "A fixed policy plays a control problem, and the learner watches its states and rewards. It returns "
+        "features of a state. The harness then fits a weighted sum of those features to fresh returns.",
+        "The task tests whether the features make the value of a state easy to predict. The score is the "
+        "MAPVE of that prediction, so lower is better, and no run counts as solved.",
+    ]
+
+
+def _draw_world(task: Task, seeds: Seeds) -> list[Panel]:
+    from sparse_harness.tracks.value.portrait import world_panels
+
+    return world_panels(task, seeds)
+
+
 VALUE = Track(
     name="value",
     metrics=METRICS,
@@ -43,4 +59,6 @@ VALUE = Track(
     open_trial=_open_trial,
     check_task=_check_task,
     draw=_draw,
+    explain_task=_explain_task,
+    draw_world=_draw_world,
 )

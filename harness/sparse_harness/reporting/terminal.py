@@ -9,7 +9,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from sparse_harness.reporting.cells import DASH
-from sparse_harness.reporting.layout import Table
+from sparse_harness.reporting.table import Table
 from sparse_harness.text import printable
 
 _GAP = 2

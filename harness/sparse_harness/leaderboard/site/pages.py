@@ -1,0 +1,101 @@
+"""Every file of the site, with its content."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sparse_harness.leaderboard import glossary
+from sparse_harness.leaderboard.boards import SuiteBoard, headline
+from sparse_harness.leaderboard.commands import quote
+from sparse_harness.leaderboard.entries import RECORDS
+from sparse_harness.leaderboard.site import grids, places
+from sparse_harness.leaderboard.site.entry_page import authorship, entry_facts
+from sparse_harness.leaderboard.site.rungs import Climb, find_climbs, ladder_pictures
+from sparse_harness.leaderboard.site.scatter import time_chart
+from sparse_harness.leaderboard.site.task_page import task_facts, world_pictures
+from sparse_harness.records import slug
+from sparse_harness.reporting import cells, layout
+from sparse_harness.reporting.export import csv_text, flat_rows
+from sparse_harness.reporting.ladder_plot import looks
+from sparse_harness.reporting.latex import latex
+from sparse_harness.suites import shipped_suites, shipped_tasks
+
+File = tuple[str, str | bytes]
+_ASSETS = ("style.css", "tables.js")
+
+
+class _Renderer:
+    def __init__(self, boards: list[SuiteBoard], repository_url: str | None) -> None:
+        self.repository_url = repository_url
+        self._templates = Environment(
+            loader=PackageLoader(__package__),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.globals.update(
+            boards={each.suite.name: each for each in boards},
+            repository_url=repository_url,
+            terms=glossary.terms_by_name(),
+            authorship_of=authorship,
+            cells=cells,
+            grids=grids,
+            layout=layout,
+            looks=looks,
+            places=places,
+            quote=quote,
+            slug=slug,
+        )
+
+    def page(self, path: str, template: str | None = None, **variables: Any) -> File:
+        """Render the page at `path`, by default from the template of that name."""
+        root = "../" * path.count("/")
+        return path, self._templates.get_template(template or path).render(root=root, here=path, **variables)
+
+
+def site_files(boards: list[SuiteBoard], repository_url: str | None) -> Iterator[File]:
+    """Yield the path of each file from the root of the site, with its content."""
+    renderer = _Renderer(boards, repository_url)
+    climbs = find_climbs(boards)
+    leaders = grids.plain_grid(headline(boards))
+    for row in leaders.rows:
+        row.cells[0].link = places.board_page(row.cells[0].text)
+    yield renderer.page("index.html", climbs=climbs, leaders=leaders)
+    yield renderer.page("enter.html")
+    yield renderer.page(places.GLOSSARY, sections=glossary.sections())
+    yield renderer.page("tasks.html", suites=shipped_suites().values())
+    for name in _ASSETS:
+        yield name, (files(__package__) / "templates" / name).read_bytes()
+    for each in boards:
+        yield from _board_files(renderer, each, climbs)
+        yield from _downloads(each)
+    for task in shipped_tasks().values():
+        pictures = world_pictures(task.name)
+        yield from ((picture.path, picture.content) for picture in pictures or ())
+        yield renderer.page(
+            places.task_page(task.name), "task.html", pictures=pictures, **task_facts(task, boards)
+        )
+
+
+def _board_files(renderer: _Renderer, each: SuiteBoard, climbs: list[Climb]) -> Iterator[File]:
+    suite = each.suite.name
+    yield renderer.page(places.board_page(suite), "board.html", each=each, chart=time_chart(each))
+    yield from ladder_pictures(each, climbs)
+    for row in each.board.rows:
+        path = places.entry_page(suite, row.result.name)
+        yield renderer.page(path, "entry.html", **entry_facts(each, row, renderer.repository_url))
+        records = each.entries[row.result.name].folder / RECORDS
+        yield f"{path.removesuffix('.html')}.jsonl", records.read_bytes()
+
+
+def _downloads(each: SuiteBoard) -> Iterator[File]:
+    suite = each.suite.name
+    rows = [row | {"state": each.entries[row["learner"]].state} for row in flat_rows(each.board)]
+    yield f"{suite}.csv", csv_text(rows)
+    yield f"{suite}.json", json.dumps({"schema_version": 1, "suite": suite, "rows": rows}, indent=1) + "\n"
+    yield f"{suite}.tex", "\n".join(latex(replace(t, title=f"{suite}: {t.title}")) for t in each.tables())

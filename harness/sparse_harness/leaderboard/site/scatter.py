@@ -1,0 +1,124 @@
+"""A board's chart of score against time, as SVG that lies inside its page and takes the page's colours."""
+
+import math
+import warnings
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from matplotlib.ticker import NullLocator
+from rich.cells import cell_len
+
+from sparse_harness.leaderboard.boards import SuiteBoard
+from sparse_harness.leaderboard.site import places
+from sparse_harness.leaderboard.site.labels import Box, place_labels
+from sparse_harness.leaderboard.site.svg import site_style, svg_bytes
+from sparse_harness.reporting.cells import seconds
+from sparse_harness.reporting.ladder_plot import style_scores
+from sparse_harness.reporting.standings import Standing
+from sparse_harness.tracks.metric import Metric
+
+# In points, each of which is a pixel on a phone.
+_WIDTH = 340
+_HEIGHT = 400
+_AXES = Box(58, 42, 328, 396)
+_FONT_SIZE = 12
+_MAX_LABEL = 26
+_MIN_TIME_S = 0.01
+# Stand-ins for the variables of the style sheet.
+_INK = "#010101"
+_LINK = "#020202"
+_SVG = "http://www.w3.org/2000/svg"
+
+
+class Chart(NamedTuple):
+    """The markup of a chart, and the learners whose dots had no room for a label."""
+
+    svg: str
+    unlabelled: list[str]
+
+
+def time_chart(each: SuiteBoard) -> Chart | None:
+    """Draw the ranked learners, with time on a logarithmic axis, or return None if there are none."""
+    rows = [row for row in each.board.rows if row.rank and row.result.cpu_time_s is not None]
+    if not rows:
+        return None
+    metric = each.board.track.ranked_by
+    with site_style(_INK, keep_text=True), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser sets the text, in its own fonts.
+        figure = Figure(figsize=(_WIDTH / 72, _HEIGHT / 72), dpi=72)
+        width = _AXES.right - _AXES.left
+        height = _AXES.top - _AXES.bottom
+        axes = figure.add_axes(
+            (_AXES.left / _WIDTH, _AXES.bottom / _HEIGHT, width / _WIDTH, height / _HEIGHT)
+        )
+        _draw_dots(axes, rows, metric)
+        unlabelled = _draw_labels(axes, rows)
+        picture = svg_bytes(figure)
+    return Chart(_for_page(picture, each.suite.name, rows, metric), unlabelled)
+
+
+def _time_s(row: Standing) -> float:
+    return max(row.result.cpu_time_s or 0, _MIN_TIME_S)
+
+
+def _draw_dots(axes: Axes, rows: list[Standing], metric: Metric) -> None:
+    for number, row in enumerate(rows):
+        axes.plot([_time_s(row)] * 2, row.score[1:], color=_LINK, alpha=0.4, linewidth=1.2)
+        axes.plot(_time_s(row), row.score.mean, "o", color=_LINK, markersize=6, gid=f"dot-{number}")
+    times = [math.log10(_time_s(row)) for row in rows]
+    axes.set(xscale="log", xlim=(10 ** math.floor(min(times) - 0.1), 10 ** math.ceil(max(times) + 0.1)))
+    style_scores(axes, metric)
+    if metric.is_share:
+        axes.set_ylim(-0.1, 1.08)
+    elif metric.is_non_negative:
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.tick_params(labelsize=_FONT_SIZE)
+    axes.set_xlabel("CPU seconds a run", fontsize=_FONT_SIZE)
+    axes.set_ylabel(metric.title, fontsize=_FONT_SIZE, labelpad=2)
+
+
+def _draw_labels(axes: Axes, rows: list[Standing]) -> list[str]:
+    """Label the dots that have room, and return the names of the others."""
+    names = [row.result.name for row in rows]
+    texts = [n if len(n) <= _MAX_LABEL else n[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}" for n in names]
+    dots = axes.transData.transform([(_time_s(row), row.score.mean) for row in rows])
+    frame = _AXES._replace(left=_AXES.left + 2, right=_WIDTH)
+    labels = place_labels([(x, y) for x, y in dots], list(map(_text_width, texts)), frame)
+    for number, (x, y, side) in labels.items():
+        label = axes.annotate(texts[number], (x, y), xycoords="figure points", gid=f"label-{number}")
+        label.set(ha=side, va="center_baseline", fontsize=_FONT_SIZE, parse_math=False)
+    return [name for number, name in enumerate(names) if number not in labels]
+
+
+def _text_width(text: str) -> float:
+    """Matplotlib's own font is as wide as any of a browser, but lacks the double-width characters."""
+    width, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(size=_FONT_SIZE), False)
+    return width + 0.5 * _FONT_SIZE * max(cell_len(text) - len(text), 0)
+
+
+def _for_page(picture: bytes, suite: str, rows: list[Standing], metric: Metric) -> str:
+    """Give the chart the page's size and colours, and make each dot and label a link to its entry."""
+    root = ElementTree.fromstring(picture)
+    root[:] = [child for child in root if child.tag != f"{{{_SVG}}}metadata"]
+    root.attrib = {"viewBox": root.attrib["viewBox"], "class": "chart", "role": "group"}
+    root.set("aria-label", f"{metric.title} of each ranked learner against its time")
+    for element in list(root.iter()):
+        # In HTML, the elements of SVG and their links need no namespace.
+        element.tag = element.tag.rpartition("}")[2]
+        element.attrib = {name.rpartition("}")[2]: value for name, value in element.attrib.items()}
+        if style := element.get("style"):
+            element.set("style", style.replace(_INK, "var(--ink)").replace(_LINK, "var(--link)"))
+        kind, _, number = element.get("id", "").partition("-")
+        if kind in ("dot", "label"):
+            row = rows[int(number)]
+            element.tag = "a"
+            element.set("href", places.entry_page(suite, row.result.name))
+            title = f"{row.result.name}: {metric.text(row.score.mean)} in {seconds(row.result.cpu_time_s)} s"
+            ElementTree.SubElement(element, "title").text = title
+    return ElementTree.tostring(root, encoding="unicode")
