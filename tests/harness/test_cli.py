@@ -42,7 +42,7 @@ def test_list_names_every_task_and_describes_every_learner(call, monkeypatch):
 def test_run_prints_plain_lines_and_a_table_then_resumes(cli):
     first = cli("run", EXAMPLE)
     assert first.returncode == 0 and "\x1b" not in first.stdout + first.stderr
-    assert "[1/12] increment-5, world 0: solved" in first.stderr and "40 features for 10" in first.stdout
+    assert "[1/12] increment-5, world 0: solved" in first.stderr and "The wrong size" in first.stdout
     assert len(load_records("results/quick/least_squares.jsonl")) == 12
     again = cli("run", EXAMPLE)
     assert again.stdout == first.stdout and "12 of 12 runs are already finished" in again.stderr
@@ -127,7 +127,7 @@ def test_a_bad_argument_gets_one_line_and_no_records(call, folder, arguments, me
 @pytest.mark.parametrize(
     ("body", "code", "message"),
     [
-        ("problem.collect(); return Model(np.eye(5))", 0, "Not solved: nnz"),
+        ("problem.collect(); return Model(np.eye(5))", 0, "Not solved (too dense): 22 non-zero"),
         slow("return np.eye(5)", 1, "Return Model(decoder)"),
         slow("return Model(np.eye(3))", 1, "n_obs is 5"),
         ("return 1 / 0", 1, 'mine.py", line 3, in learn'),

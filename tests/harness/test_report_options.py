@@ -96,6 +96,12 @@ def test_tasks_and_worlds_narrow_what_was_planned_too(made_up, saved, invoke, fo
     assert "0.68" in text and "increment-5" not in text
 
 
+def test_asking_for_more_worlds_than_were_run_gets_a_note(made_up):
+    note = "5 worlds were asked for, but some tasks were run on only 3."
+    assert note in report(made_up("a", True), worlds=5).text("md")
+    assert "asked for" not in report(made_up("a", True), worlds=3).text("md")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

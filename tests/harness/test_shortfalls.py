@@ -9,6 +9,7 @@ from sparse_harness import Model, report, score
 from sparse_harness.reporting.results import gather
 from sparse_harness.reporting.shortfalls import commonest_shortfall
 from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
+from sparse_harness.tracks.registry import TRACKS
 
 
 def sentence(records):
@@ -44,6 +45,11 @@ def test_the_commonest_shortfall_is_a_sentence(scores, fields, expected, made_up
     assert sentence(made_up("a", scores, tasks=1, worlds=20, **fields)) == expected
 
 
+def test_the_verdict_on_one_run_has_the_same_words():
+    verdict = TRACKS["recovery"].verdict({"solved": False, "reason": "nnz 383 against 80"})
+    assert verdict == "not solved (too dense): 383 non-zero weights, where the truth has 80"
+
+
 def test_missing_runs_are_a_shortfall(made_up):
     assert sentence(made_up("a", True, tasks=1)[:1]) == "No record in 2 of 3 runs"
 
@@ -55,7 +61,7 @@ def test_the_judges_own_reasons_have_words(made_up):
     models = {
         "A latent is lost": Model(truth[:1]),
         "Wrong dynamics": Model(truth, state_matrix=np.zeros((2, 2)), action_matrix=np.eye(2)),
-        "The wrong number of features": Model(np.vstack([truth, truth.sum(axis=0)])),
+        "The wrong size": Model(np.vstack([truth, truth.sum(axis=0)])),
         "Too dense": Model(blend @ truth, state_matrix=np.eye(2), action_matrix=blend),
         "Still mixed": Model(blend @ truth),
     }

@@ -74,7 +74,7 @@ def _score(track: Track, metric: Metric) -> Term:
 
 
 def _trait(trait: Trait) -> Term:
-    return Term(trait.name, f"Whether {trait.meaning}. The answer is yes, no, or some for only some runs.")
+    return Term(trait.name, f"An entry has yes if {trait.meaning}. It has some if only some runs did.")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ def board_notes(board: Board) -> list[str]:
     for name in board.unclear_ladders:
         notes.append(f"The ladder {name} is not shown: its records disagree on which task is on which rung.")
     results = [row.result for row in board.rows]
+    notes += _few_worlds(results, board.n_worlds_asked)
     return notes + absent_scores(results, board.tasks) + mixed_revisions(results)
 
 
@@ -121,6 +122,13 @@ def mixed_revisions(results: list[LearnerResult]) -> list[str]:
     if unlike := unlike_scores(results[0].track, min(learners), max(learners)):
         note += f" These scores are not measured alike in them: {', '.join(unlike)}."
     return [note]
+
+
+def _few_worlds(results: list[LearnerResult], n_asked: int | None) -> list[str]:
+    n_fewest = min(len(task.n_repeats) for result in results for task in result.tasks.values())
+    if n_asked is None or n_fewest >= n_asked:
+        return []
+    return [f"{n_asked} worlds were asked for, but some tasks were run on only {n_fewest}."]
 
 
 def _names(some: list[LearnerResult], results: list[LearnerResult]) -> str:

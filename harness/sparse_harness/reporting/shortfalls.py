@@ -36,7 +36,7 @@ def commonest_shortfall(task: TaskResult) -> str:
         return ""
     where = f"{len(alike)} of {task.n_runs} runs"
     if len(alike) == task.n_runs:
-        where = "the only run" if task.n_runs == 1 else f"all {task.n_runs} runs"
+        where = {1: "the only run", 2: "both runs"}.get(task.n_runs, f"all {task.n_runs} runs")
     summary, detail, figures = alike[0]
     if figures:
         detail = detail.format(*map(_span, zip(*(each.figures for each in alike), strict=True)))
@@ -53,9 +53,9 @@ def _shortfall(task: TaskResult, record: Record) -> _Shortfall | None:
         return _Shortfall(_STATUSES[record.status], cause)
     if not record.reason or "reason" in task.inapplicable:
         return None
-    for wording in task.track.wordings:
-        if match := re.fullmatch(wording.pattern, record.reason):
-            return _Shortfall(wording.summary, wording.detail, match.groups())
+    if found := task.track.wording_of(record.reason):
+        wording, figures = found
+        return _Shortfall(wording.summary, wording.detail, figures)
     rate = task.track.rate
     return _Shortfall(f"Not {rate.label}" if rate else "Short", record.reason)
 

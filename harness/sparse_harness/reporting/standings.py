@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from statistics import fmean
 
@@ -53,6 +53,7 @@ class Board:
 
     Attributes:
         unclear_ladders: the names of ladders that are not shown, since the records disagree on their rungs.
+        n_worlds_asked: how many worlds of each task it was asked to show, if any number.
     """
 
     track: Track
@@ -60,6 +61,7 @@ class Board:
     rows: list[Standing]
     ladders: list[Ladder]
     unclear_ladders: list[str]
+    n_worlds_asked: int | None = None
 
     @property
     def headline(self) -> list[Metric]:
@@ -120,7 +122,7 @@ def make_boards(
     if against is not None and against not in (names := {result.name for result in results}):
         raise unknown("learner in these records named", against, names)
     tracks = ([result for result in results if result.track.name == name] for name in TRACKS)
-    return [make_board(members) for members in tracks if members]
+    return [replace(make_board(members), n_worlds_asked=worlds) for members in tracks if members]
 
 
 def make_board(results: list[LearnerResult], suite_tasks: Sequence[Task] = ()) -> Board:

@@ -1,5 +1,6 @@
 """What the rest of the harness may know about a track."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -130,7 +131,19 @@ class Track:
         if not metric.is_rate:
             return f"{metric.label} {metric.text(value)}"
         words = metric.label if value else f"not {metric.label}"
-        return f"{words}: {scores['reason']}" if scores.get("reason") else words
+        if not (reason := scores.get("reason")):
+            return words
+        if found := self.wording_of(reason):
+            wording, figures = found
+            return f"{words} ({wording.summary.lower()}): {wording.detail.format(*figures)}"
+        return f"{words}: {reason}"
+
+    def wording_of(self, reason: str) -> tuple[Wording, tuple[str, ...]] | None:
+        """Return the plain words for a reason, with the figures that go in them, or None if it has none."""
+        for wording in self.wordings:
+            if match := re.fullmatch(wording.pattern, reason):
+                return wording, match.groups()
+        return None
 
     def figures(self, scores: Fields) -> list[str]:
         """Return the name and the value of each number among a run's scores, such as "nnz 12"."""

@@ -59,7 +59,7 @@ def text_of():
 @pytest.fixture(scope="session")
 def blocks_of():
     """Return the blocks of code of a page, as a visitor would copy them."""
-    pattern = re.compile("<pre>(.*?)</pre>", re.DOTALL)
+    pattern = re.compile("<pre[^>]*>(.*?)</pre>", re.DOTALL)
     return lambda path: list(map(html.unescape, pattern.findall(Path(path).read_text("utf-8"))))
 
 

@@ -60,10 +60,12 @@ def upstream(folder, monkeypatch):
     for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, "upstream")
     shutil.copytree(ROOT / "tests/fixtures/entry_v1", "upstream/leaderboards")
-    Path("site-packages").mkdir()  # By this name a run knows them for libraries, and does not hash them.
+    # Anywhere but in a user's own site folder, a run would take the libraries for the learner's source.
+    libraries = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": folder / "user"}))
+    libraries.mkdir(parents=True)
     for path in Path(sysconfig.get_path("purelib")).iterdir():
         if not path.name.startswith(("sparse_", "pip")):
-            Path("site-packages", path.name).symlink_to(path)
+            (libraries / path.name).symlink_to(path)
     Path("gitconfig").write_text(
         f'[user]\nname = test\nemail = test@example.org\n[url "{folder}/upstream"]\ninsteadOf = {ADDRESS}\n'
     )
@@ -74,7 +76,8 @@ def upstream(folder, monkeypatch):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PIP_NO_INDEX": 1,
         "PIP_NO_BUILD_ISOLATION": 0,  # pip reads this one the other way round.
-        "PYTHONPATH": folder / "site-packages",
+        "PYTHONPATH": libraries,
+        "PYTHONUSERBASE": folder / "user",
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))

@@ -16,7 +16,7 @@ WORDINGS = (
         "Wrong dynamics",
         "a latent's next value is predicted with a squared error of {}",
     ),
-    Wording(r"(\d+) features for (\d+) latents", "The wrong number of features", "{}, for {} latents"),
+    Wording(r"(\d+) features for (\d+) latents", "The wrong size", "{} features for {} latents"),
     Wording(r"nnz (\d+) against (\d+)", "Too dense", "{} non-zero weights, where the truth has {}"),
     Wording(
         rf"latent \d+ is mixed with others \(share {_NUMBER}\)",
