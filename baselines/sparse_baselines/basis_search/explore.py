@@ -1,9 +1,10 @@
-"""Spends the budget: uniformly, but on the least-tried legal actions where some can be illegal."""
+"""Spends the budget: uniformly, but on the actions that are seldom legal where there are such."""
 
 from contextlib import suppress
 
 import numpy as np
 
+from sparse_baselines.basis_search.frontier import MIN_TRIES, Frontier
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness import Problem, Transitions, Unsupported
 
@@ -16,10 +17,21 @@ def explore(problem: Problem, rng: np.random.Generator) -> Transitions:
         first = problem.collect(max(int(UNIFORM_PART * problem.remaining), 1))
         if problem.remaining and not first.action_masks.all():
             with suppress(Unsupported):  # A recording cannot be steered.
-                problem.collect(policy=LeastTried(problem.n_actions, first.actions, rng))
+                _steer(problem, first, rng)
     if problem.remaining:
         problem.collect()
     return problem.history
+
+
+def _steer(problem: Problem, first: Transitions, rng: np.random.Generator) -> None:
+    """Seek out the actions that the `first` steps hardly tried, and then even out the counts of all."""
+    # In a game the inputs are the moves of both players, so an action has no effect of its own.
+    if problem.n_inputs == problem.n_actions and (first.inputs.argmax(axis=1) == first.actions).all():
+        frontier = Frontier(first)
+        while frontier.n_tries.min() < MIN_TRIES and problem.remaining > len(first):
+            frontier.play(problem)
+    if problem.remaining:
+        problem.collect(policy=LeastTried(problem.n_actions, problem.history.actions, rng))
 
 
 class LeastTried:

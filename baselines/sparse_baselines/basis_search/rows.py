@@ -73,6 +73,13 @@ def action_basis(effects: Effects, rng: np.random.Generator, effort: float) -> A
     return np.vstack([_sparsest_rows(inside, rng, effort) @ moved, unmoved]) if len(moved) else unmoved
 
 
+def improved_rows(effects: Effects, rows: Array, candidates: Array, *, n_tried: int) -> Array:
+    """Return the sparsest `(n, n)` basis among its own `rows` and the best few of some unit `candidates`."""
+    pool = np.vstack([rows, _sharpen(effects, _shortlist(effects.matrix, candidates, n_tried))])
+    chosen = _greedy(pool, effects.costs(pool))
+    return pool[chosen] if len(chosen) == len(rows) else rows
+
+
 def _sparsest_rows(effects: Effects, rng: np.random.Generator, effort: float) -> Array:
     n, n_inputs = effects.matrix.shape
     white = np.linalg.svd(effects.matrix, full_matrices=False)[2]
@@ -83,14 +90,10 @@ def _sparsest_rows(effects: Effects, rng: np.random.Generator, effort: float) ->
     for _ in range(int(np.ceil(effort * MAX_ROUNDS * min(1, (20 / n) ** 2)))):
         if (np.count_nonzero(abs(rows @ effects.matrix) >= effects.limits(rows), axis=1) <= 1).all():
             break
-        drawn = _dual_rows(effects.matrix, white, rng, n_sets)
-        pool = np.vstack([rows, _sharpen(effects, _shortlist(effects.matrix, drawn, 8 * n))])
-        costs = effects.costs(pool)
-        if len(chosen := _greedy(pool, costs)) < n:
-            continue
-        n_stale = n_stale + 1 if costs[chosen].sum() > best - 0.5 else 0
-        rows = pool[chosen]
-        best = min(best, costs[chosen].sum())
+        rows = improved_rows(effects, rows, _dual_rows(effects.matrix, white, rng, n_sets), n_tried=8 * n)
+        cost = effects.costs(rows).sum()
+        n_stale = n_stale + 1 if cost > best - 0.5 else 0
+        best = min(best, cost)
         n_effects = np.count_nonzero(abs(rows @ effects.matrix) >= effects.limits(rows), axis=1).max()
         if n_stale >= MIN_PATIENCE and n_stale * n_sets * _chance(n_effects, n, n_inputs) > N_EXPECTED_DRAWS:
             break

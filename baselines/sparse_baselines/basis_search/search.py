@@ -9,8 +9,11 @@ from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.rows import Effects, action_basis
 from sparse_baselines.basis_search.shears import walk
 from sparse_baselines.basis_search.system import System, is_well_conditioned, unit_rows
+from sparse_baselines.basis_search.wander import wandered_rows
 from sparse_envs.arrays import Array
 
+# For each latent. With fewer, a row that stands out from chance is sparse enough to be guessed.
+MIN_ACTIONS_TO_WANDER = 3
 # A polishing step solves for the square of the size in unknowns.
 MAX_POLISHED = 64
 MAX_ANNEALED = 20
@@ -41,6 +44,9 @@ def find_basis(
         # Heavily damped, since a sparser basis may lie nearby that is not the innovations' own.
         return polish(system, basis, (2, 2, 1, 1, 0.5, 0.5), damping=100.0) if n <= MAX_POLISHED else basis
     best = action_basis(effects, rng, effort)
+    has_many_actions = n_moved == n and system.action_matrix.shape[1] >= MIN_ACTIONS_TO_WANDER * n
+    if has_many_actions:
+        best = wandered_rows(effects, best, rng, effort)
     if system.is_scalar:
         return best
     if n_moved:
