@@ -5,11 +5,13 @@ import numpy as np
 from sparse_baselines.basis_search.approximate import approximate_basis, is_approximate
 from sparse_baselines.basis_search.estimate import count_latents, fit_system
 from sparse_baselines.basis_search.explore import explore
+from sparse_baselines.basis_search.flatten import flattened
 from sparse_baselines.basis_search.origin import recentred
 from sparse_baselines.basis_search.search import evident_basis, find_basis
 from sparse_baselines.basis_search.system import MIN_ENTRY
 from sparse_baselines.basis_search.unwarp import MIN_LEARNED_ENTRY, suits_flow, unwarp
 from sparse_baselines.misfit import Misfit
+from sparse_baselines.reduction import is_wide
 from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
@@ -32,13 +34,23 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     if isinstance(effort, bool) or not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
         raise UsageError(f"effort={effort!r} is not a number above 0 and up to {MAX_EFFORT}. Try effort=1.")
     rng = np.random.default_rng(problem.seed)
-    standard, data = standardise(explore(problem, rng), problem.n_latents)
+    explored = explore(problem, rng)
+    standard, data = standardise(explored, problem.n_latents)
     steps = Steps.of(data)
     steps.check_varies()
     projection = whiten_features(steps)
-    projection = projection[: problem.n_latents or count_latents(steps.mapped(projection))]
+    n_predicted = count_latents(steps.mapped(projection))
+    projection = projection[: problem.n_latents or n_predicted]
     steps = steps.mapped(projection)
     misfit = Misfit.of(steps, rng)
+    is_spread = is_wide(problem.observation_shape) or n_predicted > len(projection)
+    if misfit.may_be_mixing and is_spread and (flat := flattened(explored, steps, problem.seed, effort)):
+        basis, dynamics = _search(flat.steps, MIN_LEARNED_ENTRY, rng, effort, approximate=False)
+        return Model(
+            lambda observations: flat.decode(observations) @ basis.T,
+            **standard.dynamics(dynamics)._asdict(),
+            refit=True,
+        )
     if misfit.may_be_mixing and suits_flow(steps):
         decode = unwarp(steps, rng, effort)
         unwarped = steps.mapped(decode)

@@ -66,12 +66,16 @@ class Components:
             of_observations=lambda observations: apply(self.of_observations(observations)),
         )
 
+    def decoder(self, network: torch.nn.Module) -> Callable[[Array], Array]:
+        """Return the map from a problem's own observations through `network`, in double precision."""
+        network.double()
+        return lambda observations: _apply(network, self.of_observations(observations))
+
     def model(self, decoder: torch.nn.Module, transition: torch.nn.Module) -> Model:
         """Return the model of networks that read these components and inputs, in double precision."""
-        decoder.double()
         transition.double()
         return Model(
-            lambda observations: _apply(decoder, self.of_observations(observations)),
+            self.decoder(decoder),
             transition=lambda features, inputs: _apply(transition, features, self.of_inputs(inputs)),
         )
 
@@ -84,15 +88,23 @@ def collect_components(problem: Problem) -> Components:
     """
     _check_size("inputs", problem.n_inputs, MAX_INPUTS)
     _check_size("latents", problem.n_latents or 0, MAX_LATENTS)
-    data = problem.collect(min(max(problem.remaining, 1), MAX_STEPS))
+    return components_of(problem.collect(min(max(problem.remaining, 1), MAX_STEPS)), problem.n_latents)
+
+
+def components_of(data: Transitions, n_latents: int | None, n_components: int = N_COMPONENTS) -> Components:
+    """Return `data` in at most `n_components` components. `n_latents` is None where it is not known.
+
+    Raises:
+        Unsupported: if the observations never change, or there are over 32 latents.
+    """
     scales = sensor_scales(data) if _have_unlike_units(data) else None
     if scales is not None:
         data = Transitions(data.observations * scales, data.inputs, data.next_observations * scales)
-    whitening, white = whiten(data, min(N_COMPONENTS, problem.n_obs))
-    n_latents = min(problem.n_latents or len(whiten(data, None)[0].matrix), len(whitening.matrix))
+    whitening, white = whiten(data, min(n_components, data.observations.shape[1]))
+    n_latents = min(n_latents or len(whiten(data, None)[0].matrix), len(whitening.matrix))
     _check_size("latents", n_latents, MAX_LATENTS)
     varying = np.ptp(data.inputs, axis=0) > 0
-    scaling = np.eye(problem.n_inputs)[varying] / data.inputs.std(axis=0)[varying, None]
+    scaling = np.eye(len(varying))[varying] / data.inputs.std(axis=0)[varying, None]
     of_inputs = Whitening(scaling, data.inputs.mean(axis=0))
     spreads = 1 / np.linalg.norm(whitening.matrix, axis=1)
     before, inputs, after, relative_spreads = tensors(

@@ -4,12 +4,16 @@ import torch
 from torch import Tensor, nn
 
 from sparse_baselines.neural.components import Components
+from sparse_baselines.neural.neighbourhoods import Neighbourhoods
 from sparse_baselines.neural.training import descend
 
 BATCH_SIZE = 256
 # Residuals count as no less than this share of the features' variance. Below it, a decoder gains most by
 # bending its features so that its errors before and after a step cancel.
 LEAST_RESIDUAL = 0.02
+# Such bending also shrinks neighbourhoods, so where those are measured the floor only keeps the loss finite.
+LEAST_LOCAL_RESIDUAL = 0.001
+N_NEIGHBOURHOODS = 64
 
 
 def train_decoder(
@@ -20,6 +24,7 @@ def train_decoder(
     *,
     learning_rate: float,
     whiteness: float,
+    neighbourhoods: Neighbourhoods | None = None,
 ) -> None:
     """Train both networks in place, to shrink the volume of the residuals against that of the features.
 
@@ -29,26 +34,47 @@ def train_decoder(
         decoder: maps `(n_rows, n_components)` to `(n_rows, n_latents)` features.
         transition: maps features and inputs to the next features.
         whiteness: the weight, above 0, of a pull towards uncorrelated features of deviation 1.
+        neighbourhoods: if given, the features' volume is measured in these. That stands for the decoder's
+            Jacobian, so the loss is then close to a likelihood.
     """
+    floor = LEAST_RESIDUAL if neighbourhoods is None else LEAST_LOCAL_RESIDUAL
 
     def loss(progress: float) -> Tensor:
         before, inputs, after = data.sample(BATCH_SIZE)
         features = decoder(torch.cat([before, after]))
         earlier, later = features.chunk(2)
         residuals = later - transition(earlier, inputs)
-        # Only what the leading components see of the features counts. Otherwise several functions of one
-        # well-predicted latent could crowd out the other latents.
-        visible = (later - later.mean(dim=0)).T @ after[:, : data.n_latents] / BATCH_SIZE
+        if neighbourhoods is None:
+            volume = _visible_volume(later, after[:, : data.n_latents])
+        else:
+            groups = neighbourhoods.sample(N_NEIGHBOURHOODS)
+            volume = _local_volume(decoder(groups.flatten(end_dim=1)).unflatten(0, groups.shape[:2]))
         moments = features.T @ features / len(features)
-        errors = residuals.T @ residuals / BATCH_SIZE + LEAST_RESIDUAL * moments
-        ratio = _log_volume(errors) - _log_volume(visible @ visible.T)
+        errors = residuals.T @ residuals / BATCH_SIZE + floor * moments
+        ratio = _log_volume(errors) - volume
         colour = moments.trace() / 2 - _log_volume(moments)
         return ratio + whiteness * colour + features.mean(dim=0).square().sum()
 
     descend(loss, [*decoder.parameters(), *transition.parameters()], n_steps, learning_rate)
 
 
+def _visible_volume(features: Tensor, leading: Tensor) -> Tensor:
+    """Return the log volume of what the leading components see of the features.
+
+    With the whole volume, several functions of one well-predicted latent could crowd out the other latents.
+    """
+    visible = (features - features.mean(dim=0)).T @ leading / len(features)
+    return _log_volume(visible @ visible.T)
+
+
+def _local_volume(groups: Tensor) -> Tensor:
+    """Return the mean log volume of `(n_groups, n_rows, n_features)` groups of features, up to a constant."""
+    centred = groups - groups.mean(dim=1, keepdim=True)
+    floor = 1e-3 * centred.square().sum(dim=1).mean(dim=1)[:, None, None] * torch.eye(groups.shape[2])
+    return _log_volume(centred.mT @ centred + floor).mean()
+
+
 def _log_volume(moments: Tensor) -> Tensor:
-    """Return half the log-determinant of a matrix of second moments."""
-    floor = 1e-6 * torch.eye(len(moments), dtype=torch.float64)
+    """Return half the log-determinant of each `(..., n, n)` matrix of second moments."""
+    floor = 1e-6 * torch.eye(moments.shape[-1], dtype=torch.float64)
     return torch.linalg.slogdet(moments + floor)[1] / 2

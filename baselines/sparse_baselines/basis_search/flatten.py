@@ -1,0 +1,54 @@
+"""Decides whether a network should decode observations that lie on a curved surface, and whether it did."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+
+from sparse_baselines.steps import Steps
+from sparse_baselines.whitening import whiten_features
+from sparse_envs.arrays import Array
+from sparse_harness import Transitions
+
+MAX_LATENTS = 32
+MAX_INPUTS = 128
+MIN_STEPS = 1000
+# The network is kept if it leaves at most this part of the residuals of the leading principal components.
+MAX_RESIDUAL_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Flattened:
+    """A map from a problem's own observations to white features, and the steps in those."""
+
+    decode: Callable[[Array], Array]
+    steps: Steps
+
+
+def flattened(data: Transitions, linear: Steps, seed: int, effort: float) -> Flattened | None:
+    """Return a network's features, or None if it cannot be trained or does not make the dynamics linear.
+
+    Args:
+        data: the problem's own steps.
+        linear: the same steps in as many white principal components as there are latents.
+        effort: multiplies the length of the training.
+    """
+    n_steps, n = linear.before.shape
+    if n > MAX_LATENTS or linear.inputs.shape[1] > MAX_INPUTS or n_steps < MIN_STEPS:
+        return None
+    if find_spec("torch") is None:
+        warnings.warn(
+            "These observations lie on a curved surface, which basis-search needs torch to flatten. It goes "
+            "on without, and will probably fail. Install the extra: pip install 'sparse-envs[torch]'.",
+            stacklevel=3,
+        )
+        return None
+    from sparse_baselines.basis_search.network import trained_decoder
+
+    decode = trained_decoder(data, n, seed, effort)
+    steps = replace(linear, before=decode(data.observations), after=decode(data.next_observations))
+    white = whiten_features(steps)
+    steps = steps.mapped(white)
+    if len(white) < n or steps.fit().residuals.var() > MAX_RESIDUAL_SHARE * linear.fit().residuals.var():
+        return None
+    return Flattened(lambda observations: decode(observations) @ white.T, steps)
