@@ -47,6 +47,10 @@ class Steps:
         continued = self.continued[self.continued < n_steps]
         return Steps(self.before[rows], self.inputs[rows], self.after[rows], continued)
 
+    def starts(self) -> Array:
+        """Return `(n_episodes, n_features)`, the features before the first step of each episode."""
+        return np.delete(self.before, self.continued, axis=0)
+
     def all_features(self) -> Array:
         """Return `(2 * n_steps, n_features)`: the rows of `before`, and then those of `after`."""
         return np.vstack([self.before, self.after])

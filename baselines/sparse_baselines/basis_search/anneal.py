@@ -1,27 +1,37 @@
-"""Descends a smooth count of the entries from many random bases at once, for systems with few actions.
+"""Cools noisy descents on a smooth count of the entries, for systems whose actions do not give the basis.
 
-The count alone has countless minima nearly as deep as the sparsest. Two priors thin them out: the latents are
-not far from uncorrelated in the noise and the initial state, and each latent is moved by one action.
+The count has countless shallow minima. A descent that is cooled slowly enough leaves them, as rows settle one
+after another. It starts among bases whose features are uncorrelated in the noise and the initial state.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sparse_baselines.basis_changes import basis_gradient
 from sparse_baselines.basis_search.system import System, unit_rows
-from sparse_envs.arrays import Array, IntArray
+from sparse_envs.arrays import Array
 
-MAX_BASES = 128
-ENTRIES_PER_BATCH = 12_800
-N_FINALISTS = 12
-MOMENTUM = 0.8
-RATE = 0.5
+# The widths and volume weights of successive batches. A false basis that wins under one seldom does under all.
+PENALTIES = (0.1, 0.6), (0.06, 0.6), (0.08, 1.0)
+NOISE = 0.95, 0.55
+# Of the first batch, for each entry of the basis. Each later batch takes as many more, up to the bound.
+STEPS_PER_ENTRY = 3
+MAX_STEPS = 12_000
+# Small systems need many starts, and large ones slow cooling.
+ENTRIES_PER_BATCH = 2400
+MOMENTUM = 0.9
+RATE = 0.8
 MAX_STEP = 0.1
+MIN_CURVATURE = 3.0
+# A weak pull on large entries, which the count alone would let grow without bound.
+SHRINKAGE = 0.3
+STEPS_PER_INVERSE = 8
 
 
-class Schedule(NamedTuple):
-    """One descent of `sum(2 - 2 (1 + (entry / width)^2)^(-1/4)) - volume_weight * log |det basis|`.
+@dataclass(frozen=True)
+class Schedule:
+    """One descent of `-sum((1 + entry^2 / (2 width^2))^-2) - volume_weight * n * log |det basis|`.
 
     The width, and the size of the noise in each step, each run from the first value to the second.
     """
@@ -30,40 +40,59 @@ class Schedule(NamedTuple):
     widths: tuple[float, float]
     noise: tuple[float, float]
     volume_weight: float
+    origin_pull: float = 0.0
 
 
-ROUGH = Schedule(400, (0.1, 0.03), (0.9, 0.4), 10.0)
-FINE = Schedule(200, (0.03, 0.01), (0.2, 0.0), 0.5)
+@dataclass(frozen=True)
+class Chains:
+    """Several descents.
+
+    Attributes:
+        bases: `(n_chains, n, n)` unit rows.
+        shifts: `(n_chains, n, 1)`, added to all the effects on a feature. None keeps the origin in place.
+    """
+
+    bases: Array
+    shifts: Array | None
 
 
-def annealed_bases(
-    system: System, covariances: list[Array], rng: np.random.Generator, *, tied: bool
-) -> Array:
-    """Return `(n_finalists, n, n)`, the best few bases of one batch, best first.
+def schedule(n: int, batch: int) -> Schedule:
+    """Return the cooling of a batch, counted from 0, for a system of size `n`."""
+    width, volume_weight = PENALTIES[batch % len(PENALTIES)]
+    return Schedule(min((batch + 1) * STEPS_PER_ENTRY * n**2, MAX_STEPS), (width, width), NOISE, volume_weight)
+
+
+def search_frame(system: System, starts: Array) -> Array:
+    """Return the basis that best whitens the noise, and the `(n_episodes, n)` initial states if there are many."""
+    if len(starts) < 3 * system.size:
+        return _mean_whitening([system.noise])
+    return _mean_whitening([system.noise, np.atleast_2d(np.cov(starts.T))])
+
+
+def annealed(
+    system: System, frame: Array, plan: Schedule, rng: np.random.Generator, *, origin_pull: float | None = None
+) -> tuple[Array, Array]:
+    """Return the `(n_chains, n, n)` bases of one batch, best first, and their `(n_chains, n)` drifts.
 
     Args:
-        covariances: each `(n, n)`, under which the latents are thought to be roughly uncorrelated.
-        tied: tie each row to one action. The actions must be independent, and fewer than the rows.
+        frame: `(n, n)`, a basis in which the latents are thought to be roughly orthogonal.
+        origin_pull: if given, a drift to take from every action's effect is searched for too, with this price
+            on its square. Otherwise the drifts are zero.
     """
     n = system.size
-    frame = _mean_whitening(covariances)
-    state = frame @ system.state_matrix @ np.linalg.inv(frame)
     effects = frame @ system.action_matrix
-    effects = effects / max(np.linalg.norm(effects, axis=0).mean(), 1e-9)
-    model = np.hstack([state, effects]).astype(np.float32)
-    bases = rng.standard_normal((min(MAX_BASES, ENTRIES_PER_BATCH // n**2), n, n))
-    tied_actions = None
-    if tied:
-        m = effects.shape[1]
-        tied_actions = np.resize(rng.permutation(m), n)
-        bases = (
-            unit_rows(np.linalg.pinv(effects))[tied_actions]
-            + 0.4 * bases[..., m:] @ np.linalg.svd(effects)[0].T[m:]
-        )
-    else:
-        bases = np.linalg.qr(bases)[0]
-    finalists = _descend(model, unit_rows(bases).astype(np.float32), tied_actions, ROUGH, rng)[:N_FINALISTS]
-    return unit_rows(_descend(model, finalists, tied_actions, FINE, rng) @ frame)
+    scale = max(np.linalg.norm(effects) / np.sqrt(max(effects.shape[1], 1)), 1e-9)
+    model = np.hstack([frame @ system.state_matrix @ np.linalg.inv(frame), effects / scale]).astype(np.float32)
+    n_chains = max(ENTRIES_PER_BATCH // max(n, 4) ** 2, 1)
+    bases = np.linalg.qr(rng.standard_normal((n_chains, n, n), dtype=np.float32))[0]
+    chains = Chains(bases, None if origin_pull is None else np.zeros((n_chains, n, 1), np.float32))
+    chains = _descend(model, chains, replace(plan, origin_pull=origin_pull or 0.0), rng)
+    # The determinant keeps the rows apart while they search, but it also bends them, so it fades at the end.
+    fine = replace(plan, n_steps=200, widths=(plan.widths[1], 0.02), noise=(0.3, 0.0), volume_weight=0.1)
+    chains = _descend(model, chains, fine, rng)
+    bases = chains.bases @ frame
+    shifts = np.zeros((n_chains, n, 1)) if chains.shifts is None else chains.shifts
+    return unit_rows(bases), -scale * np.linalg.solve(bases, shifts)[..., 0]
 
 
 def _mean_whitening(covariances: list[Array]) -> Array:
@@ -78,53 +107,53 @@ def _mean_whitening(covariances: list[Array]) -> Array:
     return frame
 
 
-def _descend(
-    model: Array, bases: Array, tied_actions: IntArray | None, plan: Schedule, rng: np.random.Generator
-) -> Array:
-    """Take noisy, diagonally scaled steps `basis += X basis`, and return the bases by their final loss."""
+def _descend(model: Array, chains: Chains, plan: Schedule, rng: np.random.Generator) -> Chains:
+    """Take noisy, diagonally scaled steps `basis += X basis`, and return the chains by their final loss."""
     n = len(model)
-    velocity = np.float32(0)
+    bases = chains.bases
+    shifts = chains.shifts
+    velocity = np.zeros_like(bases)
+    shift_velocity = np.zeros_like(bases[..., :1])
     identity = np.eye(n, dtype=np.float32)
     # A latent's edge to itself is free, or companion forms, which have none, would attract every start.
     counted = 1 - np.eye(*model.shape, dtype=np.float32)
-    widths = np.geomspace(*plan.widths, plan.n_steps)
-    noises = np.linspace(*plan.noise, plan.n_steps)
-    for step, (width, noise) in enumerate(zip(widths.tolist(), noises.tolist(), strict=True)):
-        if step % 5 == 0:
+    widths = np.geomspace(*plan.widths, plan.n_steps).tolist()
+    noises = np.linspace(*plan.noise, plan.n_steps).tolist()
+    for step, (width, noise) in enumerate(zip(widths, noises, strict=True)):
+        if step % STEPS_PER_INVERSE == 0:
             inverses = np.linalg.inv(bases)
         matrix = bases @ model
         matrix[..., :n] = matrix[..., :n] @ inverses
-        nearness = width**2 / (matrix**2 + width**2)
-        weights = counted / width**2 * nearness * np.sqrt(np.sqrt(nearness))
-        gradient = basis_gradient(matrix, weights * matrix) - plan.volume_weight * identity
-        # Rows keep unit length. Without the copy BLAS rounds differently, and the published runs change.
+        if shifts is not None:
+            matrix[..., n:] += shifts
+        squares = matrix * matrix
+        nearness = 2 * width**2 / (squares + 2 * width**2)
+        weights = counted * (2 / width**2 * nearness * nearness * nearness + SHRINKAGE)
+        slopes = weights * matrix
+        gradient = basis_gradient(matrix, slopes) - plan.volume_weight * n * identity
+        # Rows keep unit length. The copy lets BLAS take its faster path.
         gradient -= np.einsum("kii->ki", gradient)[..., None] * (bases @ bases.mT.copy())
-        squares = matrix.mT**2
-        curvature = weights @ squares + squares[:, :n] @ weights[..., :n] + 3
-        moves = identity if tied_actions is None else _tied_moves(matrix[..., n:], tied_actions)
-        gradient = gradient @ moves
-        curvature = curvature @ moves**2
-        jitter = (rng.random(gradient.shape, dtype=np.float32) - 0.5) * noise / np.sqrt(curvature)
-        velocity = np.clip(MOMENTUM * velocity - RATE * gradient / curvature + jitter, -MAX_STEP, MAX_STEP)
-        change = velocity @ moves.mT
-        bases = bases + change @ bases
-        lengths = np.sqrt(np.einsum("kij,kij->ki", bases, bases))
-        bases /= lengths[..., None]
-        inverses = (inverses - inverses @ change) * lengths[:, None]
+        curvature = weights @ squares.mT + squares.mT[:, :n] @ weights[..., :n]
+        velocity = _accelerated(velocity, gradient, curvature, noise, rng)
+        bases = bases + velocity @ bases
+        lengths = np.sqrt(np.vecdot(bases, bases))[..., None]
+        bases /= lengths
+        inverses = (inverses - inverses @ velocity) * lengths.mT
         inverses = inverses @ (2 * identity - bases @ inverses)  # A Newton step, far cheaper than inverting.
-    losses = (
-        -2 * (counted * nearness**0.25).sum(axis=(1, 2)) - plan.volume_weight * np.linalg.slogdet(bases)[1]
-    )
-    return bases[np.argsort(losses)]
+        if shifts is not None:
+            slope, stiffness = (part[..., n:].sum(axis=2, keepdims=True) for part in (slopes, weights))
+            slope += plan.origin_pull * shifts
+            shift_velocity = _accelerated(shift_velocity, slope, stiffness + plan.origin_pull, noise, rng)
+            shifts = (shifts + velocity @ shifts + shift_velocity) / lengths
+    n_zeros = (counted * nearness**2).sum(axis=(1, 2))
+    order = np.argsort(-n_zeros - plan.volume_weight * n * np.linalg.slogdet(bases)[1])
+    return Chains(bases[order], None if shifts is None else shifts[order])
 
 
-def _tied_moves(effects: Array, tied_actions: IntArray) -> Array:
-    """Return, as columns, the mixtures of two rows with the same action in which that action cancels."""
-    n_bases, n, m = effects.shape
-    sizes = effects[:, np.arange(n), tied_actions]
-    each = np.arange(n - m)
-    lengths = np.hypot(sizes[:, m:], sizes[:, :-m])
-    moves = np.zeros((n_bases, n, n - m), np.float32)
-    moves[:, each, each] = sizes[:, m:] / lengths
-    moves[:, each + m, each] = -sizes[:, :-m] / lengths
-    return moves
+def _accelerated(
+    velocity: Array, gradient: Array, curvature: Array, noise: float, rng: np.random.Generator
+) -> Array:
+    """Return the velocity after a Langevin step, in which each entry is scaled by its own curvature."""
+    curvature = curvature + MIN_CURVATURE
+    jitter = (rng.random(gradient.shape, dtype=np.float32) - 0.5) * noise / np.sqrt(curvature)
+    return np.clip(MOMENTUM * velocity - RATE * gradient / curvature + jitter, -MAX_STEP, MAX_STEP)

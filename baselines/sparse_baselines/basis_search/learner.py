@@ -6,6 +6,7 @@ from sparse_baselines.basis_search.approximate import approximate_basis, is_appr
 from sparse_baselines.basis_search.estimate import count_latents, fit_system
 from sparse_baselines.basis_search.explore import explore
 from sparse_baselines.basis_search.flatten import flattened
+from sparse_baselines.basis_search.joint_origin import Placed, best_placed
 from sparse_baselines.basis_search.origin import recentred
 from sparse_baselines.basis_search.search import evident_basis, find_basis
 from sparse_baselines.basis_search.system import MIN_ENTRY
@@ -77,7 +78,13 @@ def _search(
     moved = recentred(steps, min_entry, rng, effort)
     system, residuals = fit_system(moved or steps, min_entry)
     if not approximate:
-        basis = find_basis(system, residuals, np.delete(steps.before, steps.continued, axis=0), rng, effort)
+        basis = find_basis(system, residuals, steps.starts(), rng, effort)
+        # The origin of learned features means nothing, and few actions are not enough to find the right one.
+        if (moved or min_entry > MIN_ENTRY) and steps.inputs_sum_to_one():
+            best = best_placed(Placed(moved or steps, system, basis), rng, effort)
+            system = best.system
+            basis = best.basis
+            moved = best.steps
     elif (evident := evident_basis(system, rng, effort)) is not None:
         basis = evident
     else:

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag, pinv
 
 from sparse_baselines.basis_search.estimate import EXACT, fit_system
 from sparse_baselines.basis_search.rows import Effects, action_basis
-from sparse_baselines.basis_search.system import chance_limit
+from sparse_baselines.basis_search.system import System, chance_limit
 from sparse_baselines.regression import regress
 from sparse_baselines.steps import Steps
 from sparse_envs.arrays import Array
@@ -35,8 +35,11 @@ def recentred(steps: Steps, min_entry: float, rng: np.random.Generator, effort: 
     )
     is_centred = bool(abs(steps.before.mean(axis=0)).max() < 0.01)
     drift = _common_effect(effects, rng, effort, is_centred=is_centred)
-    if drift is None:
-        return None
+    return None if drift is None else without_drift(steps, system, drift)
+
+
+def without_drift(steps: Steps, system: System, drift: Array) -> Steps:
+    """Return the steps about the origin at which every action's effect in `system` is less by `drift`."""
     # Along a direction that persists, the origin makes no difference.
     origin = pinv(np.eye(system.size) - system.state_matrix, atol=0.02) @ drift
     return steps.mapped(lambda z: z - origin)

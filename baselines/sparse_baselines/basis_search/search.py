@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import cdf2rdf
 
-from sparse_baselines.basis_search.anneal import annealed_bases
+from sparse_baselines.basis_search.anneal import annealed, schedule, search_frame
 from sparse_baselines.basis_search.innovations import independent_basis
 from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.rows import Effects, action_basis
@@ -14,10 +14,11 @@ from sparse_envs.arrays import Array
 
 # For each latent. With fewer, a row that stands out from chance is sparse enough to be guessed.
 MIN_ACTIONS_TO_WANDER = 3
-# A polishing step solves for the square of the size in unknowns.
-MAX_POLISHED = 64
-MAX_ANNEALED = 20
-MAX_BATCHES = 18
+MAX_SHEARED = 256
+MAX_ANNEALED = 128
+MAX_BATCHES = 12
+# Beyond this size a step costs its cube, and the batches get fewer.
+FULL_SIZE = 64
 N_POLISHED = 3
 GRADUAL_WIDTHS = 4, 4, 4, 2, 2, 1, 0.5
 # The annealing ends when this many batches have led to the best basis.
@@ -42,7 +43,7 @@ def find_basis(
     n_moved = len(effects.split()[0])
     if n_moved < n and (basis := independent_basis(residuals, rng)) is not None:
         # Heavily damped, since a sparser basis may lie nearby that is not the innovations' own.
-        return polish(system, basis, (2, 2, 1, 1, 0.5, 0.5), damping=100.0) if n <= MAX_POLISHED else basis
+        return polish(system, basis, (2, 2, 1, 1, 0.5, 0.5), damping=100.0)
     best = action_basis(effects, rng, effort)
     has_many_actions = n_moved == n and system.action_matrix.shape[1] >= MIN_ACTIONS_TO_WANDER * n
     if has_many_actions:
@@ -50,19 +51,15 @@ def find_basis(
     if system.is_scalar:
         return best
     if n_moved:
-        best = _improved(system, best)
-        if _is_found(system, best, n_moved):
+        best = improved(system, best)
+        if is_found(system, best, n_moved):
             return best
     eigenbasis = unit_rows(np.linalg.pinv(cdf2rdf(*np.linalg.eig(system.state_matrix))[1]))
-    best = min(best, _improved(system, eigenbasis), key=system.cost)
-    if _is_found(system, best, n_moved) or n > MAX_ANNEALED:
+    best = min(best, improved(system, eigenbasis), key=system.cost)
+    if is_found(system, best, n_moved) or n > MAX_ANNEALED:
         return best
-    centred = starts - starts.mean(axis=0)
-    covariances = (
-        [system.noise, centred.T @ centred / len(centred)] if len(starts) > 10 * n else [system.noise]
-    )
-    best = _annealed(system, best, covariances, n_moved, rng, effort)
-    return best if _is_found(system, best, n_moved) else _perturbed(system, best, rng, effort)
+    best = _annealed(system, best, search_frame(system, starts), n_moved, rng, effort)
+    return best if is_found(system, best, n_moved) else _perturbed(system, best, rng, effort)
 
 
 def evident_basis(system: System, rng: np.random.Generator, effort: float) -> Array | None:
@@ -71,36 +68,32 @@ def evident_basis(system: System, rng: np.random.Generator, effort: float) -> Ar
     n_moved = len(effects.split()[0])
     if n_moved < system.size:
         return None
-    basis = _improved(system, action_basis(effects, rng, effort))
-    return basis if _is_found(system, basis, n_moved) else None
+    basis = improved(system, action_basis(effects, rng, effort))
+    return basis if is_found(system, basis, n_moved) else None
 
 
 def _annealed(
-    system: System,
-    best: Array,
-    covariances: list[Array],
-    n_moved: int,
-    rng: np.random.Generator,
-    effort: float,
+    system: System, best: Array, frame: Array, n_moved: int, rng: np.random.Generator, effort: float
 ) -> Array:
-    """Anneal batch after batch, until several have agreed on the best basis."""
-    can_tie = system.action_matrix.shape[1] == n_moved < system.size
+    """Anneal ever longer batches, until several have agreed on a best basis with exact zeros."""
+    n = system.size
     n_agreeing = 0
-    for batch in range(int(np.ceil(effort * MAX_BATCHES))):
-        bases = annealed_bases(system, covariances, rng, tied=can_tie and batch % 6 != 5)[:N_POLISHED]
+    for batch in range(int(np.ceil(effort * MAX_BATCHES * min(1, (FULL_SIZE / n) ** 2)))):
+        bases = annealed(system, frame, schedule(n, batch), rng)[0][:N_POLISHED]
         polished = [
             polish(system, basis, GRADUAL_WIDTHS, damping=1.0)
             for basis in bases
             if is_well_conditioned(basis)
         ]
-        found = _improved(system, min(polished, key=system.cost, default=best))
+        found = improved(system, min(polished, key=system.cost, default=best))
         same = abs(found @ best.T).max(axis=1).min() > 0.99
         if system.cost(found) < system.cost(best):
             best = found
             n_agreeing = n_agreeing + 1 if same else 1
         else:
             n_agreeing += same
-        if n_agreeing >= N_AGREEING_BATCHES or _is_found(system, best, n_moved):
+        is_settled = n_agreeing >= N_AGREEING_BATCHES or is_found(system, best, n_moved)
+        if is_settled and _has_exact_zeros(system, best):
             break
     return best
 
@@ -119,13 +112,24 @@ def _perturbed(system: System, best: Array, rng: np.random.Generator, effort: fl
     return best
 
 
-def _improved(system: System, basis: Array) -> Array:
-    if system.size > MAX_POLISHED or not is_well_conditioned(basis):
+def improved(system: System, basis: Array) -> Array:
+    """Return the cheapest basis that polishing and shears reach from an `(n, n)` one."""
+    if not is_well_conditioned(basis):
         return basis
-    return walk(system, polish(system, basis))
+    basis = polish(system, basis)
+    return walk(system, basis) if system.size <= MAX_SHEARED else basis
 
 
-def _is_found(system: System, basis: Array, n_moved: int) -> bool:
+def _has_exact_zeros(system: System, basis: Array) -> bool:
+    """Whether the entries that count as zero lie well inside their limits. Zeros by chance fill them."""
+    if not is_well_conditioned(basis):
+        return False
+    matrix, limits = system.in_basis(basis)
+    sizes = abs(matrix) / limits
+    return bool(np.count_nonzero((sizes > 0.5) & (sizes < 2)) <= 0.02 * sizes.size)
+
+
+def is_found(system: System, basis: Array, n_moved: int) -> bool:
     """Whether a model has far fewer entries than a change of basis can leave to any system."""
     n, n_inputs = system.action_matrix.shape
     # A basis has n (n - 1) freedoms, and each can cancel an entry. Without actions, 2 x 2 blocks remain.
