@@ -12,9 +12,10 @@ from sparse_baselines.basis_changes import basis_gradient
 from sparse_baselines.basis_search.system import System, unit_rows
 from sparse_envs.arrays import Array
 
-# The widths and volume weights of successive batches. A false basis that wins under one seldom does under all.
-PENALTIES = (0.1, 0.6), (0.06, 0.6), (0.08, 1.0)
-NOISE = 0.95, 0.55
+# Successive batches vary the count, since a false basis that wins under one seldom wins under all.
+WIDTHS = 0.08, 0.065, 0.1
+VOLUME_WEIGHTS = 1.1, 1.0, 0.8
+NOISE = 0.92, 0.48
 # Of the first batch, for each entry of the basis. Each later batch takes as many more, up to the bound.
 STEPS_PER_ENTRY = 3
 MAX_STEPS = 12_000
@@ -24,8 +25,8 @@ MOMENTUM = 0.9
 RATE = 0.8
 MAX_STEP = 0.1
 MIN_CURVATURE = 3.0
-# A weak pull on large entries, which the count alone would let grow without bound.
-SHRINKAGE = 0.3
+# Weak pulls on large entries of the state and action matrices, which the count alone would let grow.
+SHRINKAGE = 1.2, 0.4
 STEPS_PER_INVERSE = 8
 
 
@@ -33,13 +34,18 @@ STEPS_PER_INVERSE = 8
 class Schedule:
     """One descent of `-sum((1 + entry^2 / (2 width^2))^-2) - volume_weight * n * log |det basis|`.
 
-    The width, and the size of the noise in each step, each run from the first value to the second.
+    Attributes:
+        widths, noise: the width, and the size of the noise in each step, run from the first to the second.
+        spares_strongest: leave out each feature's strongest action, and count its other actions twice. With
+            few actions, false bases gain most by features that no action moves, and this takes that away.
+        origin_pull: the price of a squared shift.
     """
 
     n_steps: int
     widths: tuple[float, float]
     noise: tuple[float, float]
     volume_weight: float
+    spares_strongest: bool
     origin_pull: float = 0.0
 
 
@@ -58,8 +64,13 @@ class Chains:
 
 def schedule(n: int, batch: int) -> Schedule:
     """Return the cooling of a batch, counted from 0, for a system of size `n`."""
-    width, volume_weight = PENALTIES[batch % len(PENALTIES)]
-    return Schedule(min((batch + 1) * STEPS_PER_ENTRY * n**2, MAX_STEPS), (width, width), NOISE, volume_weight)
+    return Schedule(
+        n_steps=min((batch + 1) * STEPS_PER_ENTRY * n**2, MAX_STEPS),
+        widths=(WIDTHS[batch % 3],) * 2,
+        noise=NOISE,
+        volume_weight=VOLUME_WEIGHTS[batch % 3],
+        spares_strongest=batch % 4 != 3,
+    )
 
 
 def search_frame(system: System, starts: Array) -> Array:
@@ -88,7 +99,7 @@ def annealed(
     chains = Chains(bases, None if origin_pull is None else np.zeros((n_chains, n, 1), np.float32))
     chains = _descend(model, chains, replace(plan, origin_pull=origin_pull or 0.0), rng)
     # The determinant keeps the rows apart while they search, but it also bends them, so it fades at the end.
-    fine = replace(plan, n_steps=200, widths=(plan.widths[1], 0.02), noise=(0.3, 0.0), volume_weight=0.1)
+    fine = replace(plan, n_steps=200, widths=(plan.widths[1], 0.02), noise=(0.3, 0.0), volume_weight=0.1, spares_strongest=False)
     chains = _descend(model, chains, fine, rng)
     bases = chains.bases @ frame
     shifts = np.zeros((n_chains, n, 1)) if chains.shifts is None else chains.shifts
@@ -116,7 +127,8 @@ def _descend(model: Array, chains: Chains, plan: Schedule, rng: np.random.Genera
     shift_velocity = np.zeros_like(bases[..., :1])
     identity = np.eye(n, dtype=np.float32)
     # A latent's edge to itself is free, or companion forms, which have none, would attract every start.
-    counted = 1 - np.eye(*model.shape, dtype=np.float32)
+    counted = np.tile(1 - np.eye(*model.shape, dtype=np.float32), (len(bases), 1, 1))
+    shrinkage = counted[0] * np.repeat(np.float32(SHRINKAGE), [n, model.shape[1] - n])
     widths = np.geomspace(*plan.widths, plan.n_steps).tolist()
     noises = np.linspace(*plan.noise, plan.n_steps).tolist()
     for step, (width, noise) in enumerate(zip(widths, noises, strict=True)):
@@ -127,8 +139,10 @@ def _descend(model: Array, chains: Chains, plan: Schedule, rng: np.random.Genera
         if shifts is not None:
             matrix[..., n:] += shifts
         squares = matrix * matrix
+        if plan.spares_strongest and step % STEPS_PER_INVERSE == 0:
+            counted[..., n:] = 2 * (squares[..., n:] < squares[..., n:].max(axis=2, keepdims=True, initial=0))
         nearness = 2 * width**2 / (squares + 2 * width**2)
-        weights = counted * (2 / width**2 * nearness * nearness * nearness + SHRINKAGE)
+        weights = counted * (2 / width**2) * nearness * nearness * nearness + shrinkage
         slopes = weights * matrix
         gradient = basis_gradient(matrix, slopes) - plan.volume_weight * n * identity
         # Rows keep unit length. The copy lets BLAS take its faster path.

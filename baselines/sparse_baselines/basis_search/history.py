@@ -16,10 +16,10 @@ DECAYS = 0.5, 0.75, 0.9, -0.6
 # Earlier steps of an episode still remember its start, which no input explains.
 N_SETTLING_STEPS = 12
 # The last action can often be read off the state, and a feature that does so is no latent. So it counts less.
-LAST_INPUT_WEIGHT = 0.3
+LAST_INPUT_WEIGHT = 0.1
 # The price of a component's weight, for the strongest one. It favours features that vary smoothly.
-RIDGE = 0.01
-MIN_UNEXPLAINED = 0.001
+RIDGE = 0.001
+MIN_UNEXPLAINED = 0.01
 
 
 def driven_features(after: Array, inputs: Array, ages: IntArray, spreads: Array, n_features: int) -> Array:

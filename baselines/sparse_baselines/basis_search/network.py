@@ -17,10 +17,11 @@ from sparse_baselines.steps import step_numbers
 from sparse_envs.arrays import Array
 from sparse_harness import Transitions
 
-N_COMPONENTS = 192
+N_COMPONENTS = 256
 WIDTH = 64
 DEPTH = 2
-N_STEPS = 3000
+N_STEPS = 2000
+# For up to 16 components. With more it falls, or the network would learn to read the last action off them.
 LEARNING_RATE = 0.004
 WHITENESS = 0.3
 
@@ -48,8 +49,9 @@ def trained_decoder(steps: Transitions, n_latents: int, seed: int, effort: float
         effort: multiplies the number of the optimiser's steps.
     """
     data = components_of(steps, n_latents, N_COMPONENTS)
+    n_components = data.before.shape[1]
     with seeded(seed):
-        decoder = Residual(data.before.shape[1], data.n_latents, WIDTH, DEPTH)
+        decoder = Residual(n_components, data.n_latents, WIDTH, DEPTH)
         if data.inputs.shape[1]:
             after, inputs, spreads = (x.double().numpy() for x in (data.after, data.inputs, data.spreads))
             start = driven_features(after, inputs, step_numbers(steps.episodes), spreads, data.n_latents)
@@ -59,7 +61,7 @@ def trained_decoder(steps: Transitions, n_latents: int, seed: int, effort: float
             decoder,
             LinearStep(data, decoder),
             int(np.ceil(effort * N_STEPS)),
-            learning_rate=LEARNING_RATE,
+            learning_rate=LEARNING_RATE * min(1, 4 / n_components**0.5),
             whiteness=WHITENESS,
             neighbourhoods=Neighbourhoods.of(data),
         )

@@ -11,7 +11,7 @@ N_CENTRES = 4096
 MAX_ROWS = 20_000
 # A neighbourhood spans this part of the data in each dimension. It must be wider than a step's noise, or a
 # decoder would gain volume by wrinkles that the residuals do not feel.
-SPAN = 0.3
+SPAN = 0.35
 
 
 @dataclass(frozen=True)
