@@ -18,6 +18,7 @@ VOLUME_WEIGHTS = 1.1, 1.0, 0.8
 NOISE = 0.92, 0.48
 # Of the first batch, for each entry of the basis. Each later batch takes as many more, up to the bound.
 STEPS_PER_ENTRY = 3
+MIN_STEPS = 100
 MAX_STEPS = 12_000
 # Small systems need many starts, and large ones slow cooling.
 ENTRIES_PER_BATCH = 2400
@@ -65,7 +66,7 @@ class Chains:
 def schedule(n: int, batch: int) -> Schedule:
     """Return the cooling of a batch, counted from 0, for a system of size `n`."""
     return Schedule(
-        n_steps=min((batch + 1) * STEPS_PER_ENTRY * n**2, MAX_STEPS),
+        n_steps=min((batch + 1) * max(STEPS_PER_ENTRY * n**2, MIN_STEPS), MAX_STEPS),
         widths=(WIDTHS[batch % 3],) * 2,
         noise=NOISE,
         volume_weight=VOLUME_WEIGHTS[batch % 3],
