@@ -7,7 +7,13 @@ if TYPE_CHECKING:
     from sparse_harness.contract.model import Dynamics, Model
     from sparse_harness.contract.problem import Problem
     from sparse_harness.contract.transitions import Transitions
-    from sparse_harness.errors import BudgetExhausted, InvalidModel, Unsupported, UsageError
+    from sparse_harness.errors import (
+        BudgetExhausted,
+        InvalidModel,
+        MissingExtraWarning,
+        Unsupported,
+        UsageError,
+    )
     from sparse_harness.finished_runs import load_model, task_env
     from sparse_harness.records import Record, load_records
     from sparse_harness.reporting.reports import Report, report
@@ -25,6 +31,7 @@ __all__ = [
     "Dynamics",
     "FeatureScore",
     "InvalidModel",
+    "MissingExtraWarning",
     "Model",
     "Problem",
     "Record",
@@ -48,7 +55,7 @@ __all__ = [
 
 # Loaded on first use, so that neither `--help` nor a learner's process waits for SciPy and matplotlib.
 _HOMES = {
-    "errors": ("BudgetExhausted", "InvalidModel", "Unsupported", "UsageError"),
+    "errors": ("BudgetExhausted", "InvalidModel", "MissingExtraWarning", "Unsupported", "UsageError"),
     "contract.model": ("Dynamics", "Model"),
     "contract.problem": ("Problem",),
     "records": ("Record", "load_records"),

@@ -12,6 +12,10 @@ class MissingExtra(UsageError):
     """A task needs an optional dependency that is not installed."""
 
 
+class MissingExtraWarning(UserWarning):
+    """Given by a learner that goes on without an optional dependency. The command line shows it."""
+
+
 class InvalidModel(ValueError):
     """Raised for a model that cannot be scored, such as one with a wrong shape. A run then is an `error`."""
 

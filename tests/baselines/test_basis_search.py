@@ -1,11 +1,14 @@
 """`basis-search` as a whole: on worlds with a ground truth, and on recordings built here."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from sparse_baselines.basis_search import learn
-from sparse_harness import Problem, Transitions, Unsupported, UsageError, score_features
+from sparse_baselines.basis_search.explore import explore
+from sparse_harness import MissingExtraWarning, Problem, Transitions, Unsupported, UsageError, score_features
 from sparse_harness.running.in_process import run_here
 from sparse_harness.tasks import Task
 
@@ -47,6 +50,11 @@ MIX = np.random.default_rng(1).standard_normal((4, 4))
         pytest.param("bandit-dense-10", marks=pytest.mark.slow),
         "linear-dense-10",
         pytest.param("nonlinear-linear-10", marks=pytest.mark.slow),
+        "lock-12",
+        *(
+            pytest.param(rung, marks=pytest.mark.slow)
+            for rung in ("dense-32", "few-actions-24", "curved-4", "curved-10", "sprites-2")
+        ),
     ],
 )
 def test_solves_a_world_of(task):
@@ -62,6 +70,18 @@ def test_solves_the_game(task):
 @pytest.mark.slow
 def test_solves_fewer_actions_than_latents():
     assert run_here(learn, "linear-few-actions-10", world=10).scores["reason"] is None
+
+
+@pytest.mark.slow
+def test_solves_80_latents_with_half_as_many_actions():
+    rng = np.random.default_rng(0)
+    a_s = np.diag(rng.uniform(-0.5, 0.5, 80))
+    for shift in (1, 7):
+        a_s += np.roll(np.diag(rng.choice([-0.3, 0.3], 80)), shift, axis=1)
+    a_a = sum(np.roll(np.eye(80, 40), shift, axis=0) * rng.uniform(0.5, 1, 40) for shift in (0, 23, 40))
+    rotation = np.linalg.qr(rng.standard_normal((80, 80)))[0]
+    problem, states, seen = recording(a_s, a_a, lambda s: s @ rotation, n_steps=20_000)
+    assert score_features(learn(problem).decode(seen), states).recovery > 0.99
 
 
 @pytest.mark.slow
@@ -121,6 +141,47 @@ def test_undoes_warps_that_no_task_uses(encode):
     found = score_features(learn(problem, effort=0.25).decode(seen), states)
     assert found.recovery > 0.97
     assert found.rec_loss < score_features(seen, states).rec_loss / 5
+
+
+def rolled(states):
+    """Bend four latents into eight dimensions, by maps that no task uses."""
+    mixed = states @ np.linalg.qr(MIX)[0]
+    return np.hstack([np.sin(0.8 * mixed), np.cos(0.8 * mixed)])
+
+
+def curved_problem():
+    problem, states, seen = recording(RING, PUSHES, rolled)
+    return Problem.from_transitions(problem.collect(), n_latents=4), states, seen
+
+
+def test_the_network_flattens_a_surface_that_no_task_uses():
+    problem, states, seen = curved_problem()
+    model = learn(problem, effort=0.2)
+    features = model.decode(seen)
+    assert score_features(features, states).recovery > 0.97
+    errors = model.dynamics.predict(features[:-1], problem.history.inputs) - features[1:]
+    assert np.mean(errors**2) < 0.05
+
+
+def test_without_torch_a_curved_surface_gets_a_warning_and_a_model(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    problem, _, seen = curved_problem()
+    with pytest.warns(MissingExtraWarning, match=r"\[torch\]"):
+        model = learn(problem, effort=0.05)
+    assert model.decode(seen).shape == (len(seen), 4)
+
+
+def test_steering_ends_in_an_environment_with_an_action_that_is_never_legal():
+    class Padded(gym.Wrapper):
+        def reset(self, **arguments):
+            return self.env.reset(**arguments)[0], {"action_mask": np.array([1, 1, 1, 0])}
+
+        def step(self, action):
+            return *self.env.step(action)[:4], {"action_mask": np.array([1, 1, 1, 0])}
+
+    problem = Problem.from_env(Padded(gym.make("FrozenLake-v1")), 1000)
+    data = explore(problem, np.random.default_rng(0))
+    assert len(data) == 1000 and np.unique(data.actions).tolist() == [0, 1, 2]
 
 
 def test_a_run_repeats():

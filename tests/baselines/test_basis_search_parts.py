@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
+from sparse_baselines.basis_search.anneal import annealed, schedule
 from sparse_baselines.basis_search.estimate import fit_system
 from sparse_baselines.basis_search.explore import LeastTried
 from sparse_baselines.basis_search.flow import Flow
+from sparse_baselines.basis_search.history import driven_features
 from sparse_baselines.basis_search.innovations import independent_basis
 from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.rows import Effects, action_basis
 from sparse_baselines.basis_search.shears import walk
 from sparse_baselines.basis_search.system import System, unit_rows
 from sparse_baselines.basis_search.unwarp import residual_loss
+from sparse_baselines.basis_search.wander import are_evident, wandered_rows
 from sparse_baselines.steps import Steps
 
 
@@ -37,6 +41,47 @@ def test_the_action_basis_is_as_sparse_as_a_planted_one(seed):
     basis = action_basis(Effects(mixed, np.zeros((6, 6)), np.ones(30), 0.02), rng, 1.0)
     assert np.linalg.matrix_rank(basis) == 6
     assert np.count_nonzero(abs(basis @ mixed) > 0.02) <= 48
+
+
+def test_wandering_finds_rows_that_are_too_dense_to_guess():
+    rng = np.random.default_rng(0)
+    planted = rng.uniform(0.5, 1.5, (16, 64)) * rng.choice([-1, 1], (16, 64))
+    planted *= rng.random((16, 64)).argsort(axis=1) < 26
+    rotation = np.linalg.qr(rng.standard_normal((16, 16)))[0]
+    effects = Effects(rotation @ planted, np.zeros((16, 16)), np.ones(64), 0.02)
+    assert not are_evident(effects, np.eye(16)).any()
+    basis = wandered_rows(effects, np.eye(16), rng, 1.0)
+    assert abs(basis @ rotation).max(axis=0).min() > 0.999
+
+
+def test_annealing_finds_a_planted_basis_and_drift():
+    rng = np.random.default_rng(0)
+    rotation = np.linalg.qr(rng.standard_normal((5, 5)))[0]
+    drift = rng.normal(0, 0.1, 5)
+    state = rotation @ exact_ring().state_matrix @ rotation.T
+    actions = rotation @ np.hstack([np.eye(5), -0.7 * np.eye(5)]) + drift[:, None]
+    system = System(state, actions, np.zeros((5, 5)), np.eye(15), np.eye(15), 0.02)
+    bases, drifts = annealed(system, np.eye(5), schedule(5, 0), rng, origin_pull=0.0)
+    assert abs(bases[0] @ rotation).max(axis=0).min() > 0.999
+    assert drifts[0] == pytest.approx(drift, abs=0.02)
+
+
+def test_the_inputs_history_picks_the_state_from_among_its_functions():
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((3000, 1))
+    state = lfilter([1], [1, -0.8], inputs[:, 0])
+    functions = np.column_stack([state**2, np.cos(state), state + 0.3 * np.cos(state)])
+    after = np.linalg.svd(functions - functions.mean(axis=0), full_matrices=False)[0] * np.sqrt(3000)
+    (row,) = driven_features(after, inputs, np.arange(3000), np.ones(3), 1)
+    assert abs(np.corrcoef(after @ row, state)[0, 1]) > 0.9999
+
+
+def test_polishing_a_hundred_features_returns_to_the_sparse_basis():
+    rng = np.random.default_rng(0)
+    state = np.diag(rng.uniform(-0.9, 0.9, 100)) + 0.5 * np.roll(np.eye(100), 1, axis=1)
+    system = System(state, np.eye(100), np.zeros((100, 100)), np.eye(200), np.eye(200), 0.02)
+    near = unit_rows(np.eye(100) + rng.normal(0, 0.01, (100, 100)))
+    assert polish(system, near) == pytest.approx(np.eye(100), abs=0.002)
 
 
 def test_polishing_returns_to_the_sparse_basis():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sparse_harness import UsageError, evaluate, load_records
+from sparse_harness import MissingExtraWarning, UsageError, evaluate, load_records
 from sparse_harness.records import run_file
 from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.planning.provenance import public_settings
@@ -238,3 +238,18 @@ def test_a_learner_that_cannot_be_sent_is_refused():
     lock = threading.Lock()
     with pytest.raises(UsageError, match="cannot be sent to another process"):
         evaluate(lambda problem: lock, **ONE_RUN)
+
+
+def test_a_learners_warning_of_a_missing_extra_reaches_the_caller(tmp_path):
+    learner = tmp_path / "plain.py"
+    learner.write_text(
+        "import warnings\n"
+        "from sparse_baselines.controls import raw\n"
+        "from sparse_harness import MissingExtraWarning\n"
+        "def learn(problem):\n"
+        "    warnings.warn('It would do better with torch.', MissingExtraWarning)\n"
+        "    return raw(problem)\n"
+    )
+    with pytest.warns(MissingExtraWarning, match=r"^It would do better with torch\.$"):
+        (record,) = evaluate(str(learner), tasks=["increment-5"], worlds=1, out=None)
+    assert record.status == "ok"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sparse_baselines.basis_changes import basis_gradient
-from sparse_baselines.basis_search.system import System, unit_rows
+from sparse_baselines.basis_search.system import System, are_alike, is_well_conditioned, unit_rows
 from sparse_envs.arrays import Array
 
 # Successive batches vary the count, since a false basis that wins under one seldom wins under all.
@@ -22,13 +22,15 @@ MIN_STEPS = 100
 MAX_STEPS = 12_000
 # Small systems need many starts, and large ones slow cooling.
 ENTRIES_PER_BATCH = 2400
+N_KEPT = 3
 MOMENTUM = 0.9
 RATE = 0.8
 MAX_STEP = 0.1
 MIN_CURVATURE = 3.0
 # Weak pulls on large entries of the state and action matrices, which the count alone would let grow.
 SHRINKAGE = 1.2, 0.4
-STEPS_PER_INVERSE = 8
+STEPS_PER_STRONGEST = 8
+MAX_INVERSE_ERROR = 0.02
 
 
 @dataclass(frozen=True)
@@ -75,16 +77,21 @@ def schedule(n: int, batch: int) -> Schedule:
 
 
 def search_frame(system: System, starts: Array) -> Array:
-    """Return the basis that best whitens the noise, and the `(n_episodes, n)` initial states if there are many."""
+    """Return the basis that best whitens the noise, and the `(n_episodes, n)` initial states if enough."""
     if len(starts) < 3 * system.size:
         return _mean_whitening([system.noise])
     return _mean_whitening([system.noise, np.atleast_2d(np.cov(starts.T))])
 
 
 def annealed(
-    system: System, frame: Array, plan: Schedule, rng: np.random.Generator, *, origin_pull: float | None = None
+    system: System,
+    frame: Array,
+    plan: Schedule,
+    rng: np.random.Generator,
+    *,
+    origin_pull: float | None = None,
 ) -> tuple[Array, Array]:
-    """Return the `(n_chains, n, n)` bases of one batch, best first, and their `(n_chains, n)` drifts.
+    """Return the `(n_kept, n, n)` best few bases of one batch that differ, and their `(n_kept, n)` drifts.
 
     Args:
         frame: `(n, n)`, a basis in which the latents are thought to be roughly orthogonal.
@@ -94,17 +101,34 @@ def annealed(
     n = system.size
     effects = frame @ system.action_matrix
     scale = max(np.linalg.norm(effects) / np.sqrt(max(effects.shape[1], 1)), 1e-9)
-    model = np.hstack([frame @ system.state_matrix @ np.linalg.inv(frame), effects / scale]).astype(np.float32)
+    model = np.hstack([frame @ system.state_matrix @ np.linalg.inv(frame), effects / scale]).astype(
+        np.float32
+    )
     n_chains = max(ENTRIES_PER_BATCH // max(n, 4) ** 2, 1)
     bases = np.linalg.qr(rng.standard_normal((n_chains, n, n), dtype=np.float32))[0]
     chains = Chains(bases, None if origin_pull is None else np.zeros((n_chains, n, 1), np.float32))
     chains = _descend(model, chains, replace(plan, origin_pull=origin_pull or 0.0), rng)
     # The determinant keeps the rows apart while they search, but it also bends them, so it fades at the end.
-    fine = replace(plan, n_steps=200, widths=(plan.widths[1], 0.02), noise=(0.3, 0.0), volume_weight=0.1, spares_strongest=False)
+    fine = replace(
+        plan,
+        n_steps=200,
+        widths=(plan.widths[1], 0.02),
+        noise=(0.3, 0.0),
+        volume_weight=0.1,
+        spares_strongest=False,
+    )
     chains = _descend(model, chains, fine, rng)
     bases = chains.bases @ frame
     shifts = np.zeros((n_chains, n, 1)) if chains.shifts is None else chains.shifts
-    return unit_rows(bases), -scale * np.linalg.solve(bases, shifts)[..., 0]
+    kept: list[int] = []
+    for chain, basis in enumerate(chains.bases):
+        if (
+            len(kept) < N_KEPT
+            and is_well_conditioned(basis)
+            and not any(are_alike(basis, chains.bases[k]) for k in kept)
+        ):
+            kept.append(chain)
+    return unit_rows(bases[kept]), -scale * np.linalg.solve(bases[kept], shifts[kept])[..., 0]
 
 
 def _mean_whitening(covariances: list[Array]) -> Array:
@@ -124,23 +148,22 @@ def _descend(model: Array, chains: Chains, plan: Schedule, rng: np.random.Genera
     n = len(model)
     bases = chains.bases
     shifts = chains.shifts
+    inverses = np.linalg.inv(bases)
     velocity = np.zeros_like(bases)
     shift_velocity = np.zeros_like(bases[..., :1])
     identity = np.eye(n, dtype=np.float32)
     # A latent's edge to itself is free, or companion forms, which have none, would attract every start.
     counted = np.tile(1 - np.eye(*model.shape, dtype=np.float32), (len(bases), 1, 1))
-    shrinkage = counted[0] * np.repeat(np.float32(SHRINKAGE), [n, model.shape[1] - n])
+    shrinkage = counted[0] * np.repeat(np.array(SHRINKAGE, np.float32), [n, model.shape[1] - n])
     widths = np.geomspace(*plan.widths, plan.n_steps).tolist()
     noises = np.linspace(*plan.noise, plan.n_steps).tolist()
     for step, (width, noise) in enumerate(zip(widths, noises, strict=True)):
-        if step % STEPS_PER_INVERSE == 0:
-            inverses = np.linalg.inv(bases)
         matrix = bases @ model
         matrix[..., :n] = matrix[..., :n] @ inverses
         if shifts is not None:
             matrix[..., n:] += shifts
         squares = matrix * matrix
-        if plan.spares_strongest and step % STEPS_PER_INVERSE == 0:
+        if plan.spares_strongest and step % STEPS_PER_STRONGEST == 0:
             counted[..., n:] = 2 * (squares[..., n:] < squares[..., n:].max(axis=2, keepdims=True, initial=0))
         nearness = 2 * width**2 / (squares + 2 * width**2)
         weights = counted * (2 / width**2) * nearness * nearness * nearness + shrinkage
@@ -148,13 +171,12 @@ def _descend(model: Array, chains: Chains, plan: Schedule, rng: np.random.Genera
         gradient = basis_gradient(matrix, slopes) - plan.volume_weight * n * identity
         # Rows keep unit length. The copy lets BLAS take its faster path.
         gradient -= np.einsum("kii->ki", gradient)[..., None] * (bases @ bases.mT.copy())
-        curvature = weights @ squares.mT + squares.mT[:, :n] @ weights[..., :n]
+        curvature = weights @ squares.mT + squares.mT[:, :n] @ weights[..., :n] + plan.volume_weight * n
         velocity = _accelerated(velocity, gradient, curvature, noise, rng)
         bases = bases + velocity @ bases
         lengths = np.sqrt(np.vecdot(bases, bases))[..., None]
         bases /= lengths
-        inverses = (inverses - inverses @ velocity) * lengths.mT
-        inverses = inverses @ (2 * identity - bases @ inverses)  # A Newton step, far cheaper than inverting.
+        inverses = _refined_inverses(bases, (inverses - inverses @ velocity) * lengths.mT)
         if shifts is not None:
             slope, stiffness = (part[..., n:].sum(axis=2, keepdims=True) for part in (slopes, weights))
             slope += plan.origin_pull * shifts
@@ -172,3 +194,11 @@ def _accelerated(
     curvature = curvature + MIN_CURVATURE
     jitter = (rng.random(gradient.shape, dtype=np.float32) - 0.5) * noise / np.sqrt(curvature)
     return np.clip(MOMENTUM * velocity - RATE * gradient / curvature + jitter, -MAX_STEP, MAX_STEP)
+
+
+def _refined_inverses(bases: Array, guesses: Array) -> Array:
+    """Return the inverses by a Newton step, which is far cheaper than inverting, unless a guess is poor."""
+    errors = np.eye(bases.shape[1], dtype=bases.dtype) - bases @ guesses
+    if np.vecdot(errors, errors).max() > MAX_INVERSE_ERROR:
+        return np.linalg.inv(bases)
+    return guesses + guesses @ errors

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
 from sparse_envs.arrays import Array
-from sparse_harness import Transitions
+from sparse_harness import MissingExtraWarning, Transitions
 
 MAX_LATENTS = 32
 MAX_INPUTS = 128
@@ -17,16 +17,8 @@ MIN_STEPS = 1000
 MAX_RESIDUAL_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class Flattened:
-    """A map from a problem's own observations to white features, and the steps in those."""
-
-    decode: Callable[[Array], Array]
-    steps: Steps
-
-
-def flattened(data: Transitions, linear: Steps, seed: int, effort: float) -> Flattened | None:
-    """Return a network's features, or None if it cannot be trained or does not make the dynamics linear.
+def flatten(data: Transitions, linear: Steps, seed: int, effort: float) -> Callable[[Array], Array] | None:
+    """Return a network from observations to white features, or None if none makes the dynamics linear.
 
     Args:
         data: the problem's own steps.
@@ -38,8 +30,9 @@ def flattened(data: Transitions, linear: Steps, seed: int, effort: float) -> Fla
         return None
     if find_spec("torch") is None:
         warnings.warn(
-            "These observations lie on a curved surface, which basis-search needs torch to flatten. It goes "
-            "on without, and will probably fail. Install the extra: pip install 'sparse-envs[torch]'.",
+            "basis-search needs torch for images and curved mixings, and will probably fail without it. "
+            "Install sparse-envs again with [torch] after its name or path.",
+            MissingExtraWarning,
             stacklevel=3,
         )
         return None
@@ -51,4 +44,4 @@ def flattened(data: Transitions, linear: Steps, seed: int, effort: float) -> Fla
     steps = steps.mapped(white)
     if len(white) < n or steps.fit().residuals.var() > MAX_RESIDUAL_SHARE * linear.fit().residuals.var():
         return None
-    return Flattened(lambda observations: decode(observations) @ white.T, steps)
+    return lambda observations: decode(observations) @ white.T

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sparse_baselines.reduction import project
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness import Problem, Transitions
 
@@ -24,7 +23,8 @@ class Frontier:
         self.n_tries = np.bincount(data.actions, minlength=n_actions)
         self._was_legal = data.action_masks.any(axis=0)
         self._n_steps_spent = self.n_tries.copy()
-        self._seen = [data.next_observations]
+        # Of the older observations, only the furthest along each action's effect are kept.
+        self._seen = list(data.next_observations)
         self._origin = data.observations[0]
         taken = np.eye(n_actions)[data.actions]
         self._summed_effects = taken.T @ (data.next_observations - data.observations)
@@ -38,35 +38,37 @@ class Frontier:
         """
         observation, info = problem.env.reset()
         mask = info["action_mask"]
-        seen = [observation]
         goal = 0
-        direction = np.zeros(problem.n_obs)
+        direction: Array = np.zeros(problem.n_obs)
         target = -np.inf
         is_over = False
         while problem.remaining and not is_over:
             self._was_legal |= mask
             if (observation - self._origin) @ direction >= target or not self.n_tries[mask].all():
                 goal = int(np.where(self._was_legal, self._n_steps_spent, np.inf).argmin())
-                direction, target = self._aim(goal, np.array(seen))
+                direction, target = self._aim(goal)
             action = self._way_to(goal, mask)
-            observation, _, terminated, truncated, info = problem.env.step(action)
+            after, _, terminated, truncated, info = problem.env.step(action)
             self.n_tries[action] += 1
             self._n_steps_spent[goal] += action == goal
-            self._summed_effects[action] += observation - seen[-1]
+            self._summed_effects[action] += after - observation
             self._n_unlocked[action] += info["action_mask"] & ~mask
             mask = info["action_mask"]
-            seen.append(observation)
+            self._seen.append(after)
+            observation = after
             is_over = terminated or truncated
         self._n_steps_spent[goal] += 1  # A goal that is never reached must give way in the end.
-        self._seen.append(np.array(seen))
 
-    def _aim(self, action: int, recent: Array) -> tuple[Array, float]:
+    def _aim(self, action: int) -> tuple[Array, float]:
         """Return the `(n_obs,)` measure of progress along an action's effect, and the progress to reach."""
         effects = self._summed_effects / np.maximum(self.n_tries, 1)[:, None]
         # The dual of the effects measures each one apart from the others, however they are mixed.
-        direction = np.linalg.pinv(effects, rtol=MIN_EFFECT)[:, action]
-        record = max(project(rows, direction[None]).max() for rows in [*self._seen, recent])
-        return direction, 2 * (record - self._origin @ direction + effects[action] @ direction)
+        directions = np.linalg.pinv(effects, rtol=MIN_EFFECT)
+        progress = (np.array(self._seen) - self._origin) @ directions
+        self._seen = [self._seen[row] for row in progress.argmax(axis=0)]
+        return directions[:, action], 2 * (
+            progress[:, action].max() + effects[action] @ directions[:, action]
+        )
 
     def _way_to(self, goal: int, mask: BoolArray) -> int:
         """Return `goal` if it is legal, or else the action that unlocks it, and so on down the chain."""

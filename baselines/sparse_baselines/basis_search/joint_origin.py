@@ -19,7 +19,6 @@ from sparse_envs.arrays import Array
 MAX_FEATURES = 32
 # Each batch's pull of the origin towards the mean initial state. Those without one can find any origin.
 PULLS = 100.0, 100.0, 100.0, 0.0, 100.0, 0.0
-N_POLISHED = 3
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,10 @@ def best_placed(first: Placed, rng: np.random.Generator, effort: float) -> Place
     frame = search_frame(system, steps.starts())
     found = [first]
     for batch in range(int(np.ceil(effort * len(PULLS)))):
-        bases, drifts = annealed(system, frame, schedule(n, batch), rng, origin_pull=PULLS[batch % len(PULLS)])
-        for basis, drift in zip(bases[:N_POLISHED], drifts, strict=False):
+        bases, drifts = annealed(
+            system, frame, schedule(n, batch), rng, origin_pull=PULLS[batch % len(PULLS)]
+        )
+        for basis, drift in zip(bases, drifts, strict=True):
             moved = without_drift(steps, system, drift)
             moved_system = fit_system(moved, system.min_entry)[0]
             found.append(Placed(moved, moved_system, improved(moved_system, basis)))

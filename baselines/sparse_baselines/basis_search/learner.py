@@ -1,29 +1,31 @@
 """The stages of `basis-search`, from exploration to the model."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-from sparse_baselines.basis_search.approximate import approximate_basis, is_approximate
-from sparse_baselines.basis_search.estimate import count_latents, fit_system
+from sparse_baselines.basis_search.approximate import is_approximate
+from sparse_baselines.basis_search.estimate import count_latents
 from sparse_baselines.basis_search.explore import explore
-from sparse_baselines.basis_search.flatten import flattened
-from sparse_baselines.basis_search.joint_origin import Placed, best_placed
-from sparse_baselines.basis_search.origin import recentred
-from sparse_baselines.basis_search.search import evident_basis, find_basis
-from sparse_baselines.basis_search.system import MIN_ENTRY
-from sparse_baselines.basis_search.unwarp import MIN_LEARNED_ENTRY, suits_flow, unwarp
+from sparse_baselines.basis_search.flatten import flatten
+from sparse_baselines.basis_search.sparse_model import sparse_model
+from sparse_baselines.basis_search.unwarp import suits_flow, unwarp
 from sparse_baselines.misfit import Misfit
 from sparse_baselines.reduction import is_wide
 from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
 from sparse_envs.arrays import Array
-from sparse_harness import Dynamics, Model, Problem, UsageError, fit_dynamics
+from sparse_harness import Model, Problem, UsageError
 
 MAX_EFFORT = 1000
 
 
 def learn(problem: Problem, *, effort: float = 1.0) -> Model:
-    """Searches for the basis in which the fitted dynamics are sparsest, behind a flow if need be.
+    """Searches for the basis in which the fitted dynamics are sparsest, behind a network if need be.
+
+    Images and curved mixings need the `torch` extra. Without it, they get a warning and a poorer model.
 
     Args:
         effort: multiplies the bounds on the work, which are counts, so that a run repeats.
@@ -44,53 +46,31 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     projection = projection[: problem.n_latents or n_predicted]
     steps = steps.mapped(projection)
     misfit = Misfit.of(steps, rng)
-    is_spread = is_wide(problem.observation_shape) or n_predicted > len(projection)
-    if misfit.may_be_mixing and is_spread and (flat := flattened(explored, steps, problem.seed, effort)):
-        basis, dynamics = _search(flat.steps, MIN_LEARNED_ENTRY, rng, effort, approximate=False)
-        return Model(
-            lambda observations: flat.decode(observations) @ basis.T,
-            **standard.dynamics(dynamics)._asdict(),
-            refit=True,
-        )
-    if misfit.may_be_mixing and suits_flow(steps):
-        decode = unwarp(steps, rng, effort)
-        unwarped = steps.mapped(decode)
-        if misfit.is_undone(Misfit.of(unwarped, rng)):
-            basis, dynamics = _search(unwarped, MIN_LEARNED_ENTRY, rng, effort, approximate=False)
-            return Model(
-                lambda observations: decode(standard(observations) @ projection.T) @ basis.T,
-                **standard.dynamics(dynamics)._asdict(),
-                refit=True,
-            )
-    basis, dynamics = _search(steps, MIN_ENTRY, rng, effort, approximate=is_approximate(steps, misfit))
-    rows = basis @ projection
-    return Model(standard.decoder(rows), **standard.dynamics(dynamics, rows)._asdict(), refit=True)
+    decode = None
+    if misfit.may_be_mixing and (is_wide(problem.observation_shape) or n_predicted > len(projection)):
+        decode = flatten(explored, steps, problem.seed, effort)
+    if decode is None and misfit.may_be_mixing:
+        decode = _flow(lambda observations: standard(observations) @ projection.T, steps, misfit, rng, effort)
+    if decode is None:
+        basis, dynamics = sparse_model(steps, rng, effort, is_approximate=is_approximate(steps, misfit))
+        rows = basis @ projection
+        return Model(standard.decoder(rows), **standard.dynamics(dynamics, rows)._asdict(), refit=True)
+    learned = replace(Steps.of(explored).mapped(decode), inputs=steps.inputs)
+    basis, dynamics = sparse_model(learned, rng, effort, is_learned=True)
+    return Model(
+        lambda observations: decode(observations) @ basis.T,
+        **standard.dynamics(dynamics)._asdict(),
+        refit=True,
+    )
 
 
-def _search(
-    steps: Steps, min_entry: float, rng: np.random.Generator, effort: float, *, approximate: bool
-) -> tuple[Array, Dynamics]:
-    """Return the basis for whitened features, and the sparse dynamics in it.
-
-    Args:
-        approximate: whether the model cannot be trusted to have exact zeros in any basis.
-    """
-    moved = recentred(steps, min_entry, rng, effort)
-    system, residuals = fit_system(moved or steps, min_entry)
-    if not approximate:
-        basis = find_basis(system, residuals, steps.starts(), rng, effort)
-        # The origin of learned features means nothing, and few actions are not enough to find the right one.
-        if (moved or min_entry > MIN_ENTRY) and steps.inputs_sum_to_one():
-            best = best_placed(Placed(moved or steps, system, basis), rng, effort)
-            system = best.system
-            basis = best.basis
-            moved = best.steps
-    elif (evident := evident_basis(system, rng, effort)) is not None:
-        basis = evident
-    else:
-        basis = approximate_basis(steps, rng, effort)
-        return basis, fit_dynamics(steps.before @ basis.T, steps.inputs, steps.after @ basis.T)
-    state_matrix, action_matrix = np.hsplit(system.refit(basis)[0], [system.size])
-    before, inputs, after = (x.mean(axis=0) for x in (steps.before, steps.inputs, steps.after))
-    bias = basis @ after - state_matrix @ basis @ before - action_matrix @ inputs
-    return basis, Dynamics(state_matrix, action_matrix, bias * (moved is not None))
+def _flow(
+    whiten: Callable[[Array], Array], steps: Steps, misfit: Misfit, rng: np.random.Generator, effort: float
+) -> Callable[[Array], Array] | None:
+    """Return `whiten` and then a flow, if that undoes the misfit of `steps`, which are in its features."""
+    if not suits_flow(steps):
+        return None
+    flow = unwarp(steps, rng, effort)
+    if not misfit.is_undone(Misfit.of(steps.mapped(flow), rng)):
+        return None
+    return lambda observations: flow(whiten(observations))

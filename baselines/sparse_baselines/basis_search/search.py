@@ -8,7 +8,7 @@ from sparse_baselines.basis_search.innovations import independent_basis
 from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.rows import Effects, action_basis
 from sparse_baselines.basis_search.shears import walk
-from sparse_baselines.basis_search.system import System, is_well_conditioned, unit_rows
+from sparse_baselines.basis_search.system import System, are_alike, is_well_conditioned, unit_rows
 from sparse_baselines.basis_search.wander import wandered_rows
 from sparse_envs.arrays import Array
 
@@ -19,9 +19,8 @@ MAX_ANNEALED = 128
 MAX_BATCHES = 12
 # Beyond this size a step costs its cube, and the batches get fewer.
 FULL_SIZE = 64
-N_POLISHED = 3
 GRADUAL_WIDTHS = 4, 4, 4, 2, 2, 1, 0.5
-# The annealing ends when this many batches have led to the best basis.
+# The annealing ends when this many batches have led to the best basis, or one fewer if that is very sparse.
 N_AGREEING_BATCHES = 3
 N_PERTURBATIONS = 120
 PERTURBATION_SIZE = 0.15
@@ -79,21 +78,22 @@ def _annealed(
     n = system.size
     n_agreeing = 0
     for batch in range(int(np.ceil(effort * MAX_BATCHES * min(1, (FULL_SIZE / n) ** 2)))):
-        bases = annealed(system, frame, schedule(n, batch), rng)[0][:N_POLISHED]
+        bases = annealed(system, frame, schedule(n, batch), rng)[0]
         polished = [
             polish(system, basis, GRADUAL_WIDTHS, damping=1.0)
             for basis in bases
             if is_well_conditioned(basis)
         ]
         found = improved(system, min(polished, key=system.cost, default=best))
-        same = abs(found @ best.T).max(axis=1).min() > 0.99
+        same = are_alike(found, best)
         if system.cost(found) < system.cost(best):
             best = found
             n_agreeing = n_agreeing + 1 if same else 1
         else:
             n_agreeing += same
-        is_settled = n_agreeing >= N_AGREEING_BATCHES or is_found(system, best, n_moved)
-        if is_settled and _has_exact_zeros(system, best):
+        if n_agreeing + is_found(system, best, n_moved) >= N_AGREEING_BATCHES and _has_exact_zeros(
+            system, best
+        ):
             break
     return best
 

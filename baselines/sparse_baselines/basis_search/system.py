@@ -111,3 +111,8 @@ def unit_rows(rows: Array) -> Array:
 def is_well_conditioned(basis: Array) -> bool:
     """Whether an `(n, n)` basis is finite, and far enough from singular for small entries to mean much."""
     return bool(np.isfinite(basis).all() and np.linalg.eigvalsh(basis @ basis.T)[0] > MIN_EIGENVALUE)
+
+
+def are_alike(basis: Array, other: Array) -> bool:
+    """Whether two `(n, n)` bases have nearly the same rows, apart from their order and signs."""
+    return bool(abs(basis @ other.T).max(axis=1).min() > 0.99)

@@ -31,8 +31,6 @@ RATE = 0.02
 FLOOR = 1e-4
 # Eigenvalues closer to 1 than the first need no further training, and those beyond the second rule it out.
 NEAR_IDENTITY = 0.003, 0.3
-# A learned decoder is never exact, and its errors show as small entries.
-MIN_LEARNED_ENTRY = 0.06
 
 
 def suits_flow(steps: Steps) -> bool:

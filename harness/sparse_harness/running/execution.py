@@ -1,12 +1,13 @@
 """Does the runs that some plans still lack, and keeps each in its plan's results file."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sparse_envs.arguments import check_choice, check_count
-from sparse_harness.errors import UsageError
+from sparse_harness.errors import MissingExtraWarning, UsageError
 from sparse_harness.records import Record, RunId, changed_source, run_file
 from sparse_harness.running.dispatch.cluster import run_on_cluster
 from sparse_harness.running.dispatch.local import run_locally
@@ -86,6 +87,9 @@ def _keep(plan: Plan, store: Store | None, job: Job, result: Result, hashes: dic
         store.append(record, result, plan.extra_sources(job, result))
     if result.unsaved:
         warnings.warn(f"A model of {plan.name} is scored, but not saved. {result.unsaved}", stacklevel=1)
+    # The learner has a process of its own, so its warnings arrive as text among its output.
+    for message in re.findall(r": MissingExtraWarning: (.+)", result.output.decode(errors="replace")):
+        warnings.warn(message.strip(), MissingExtraWarning, stacklevel=1)
     return record
 
 

@@ -20,7 +20,7 @@ from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
 from sparse_harness.tracks.registry import TRACKS, track_of
 
 # A suite may include the tasks of those before it.
-_SHIPPED = ("quick", "core", "frontier", "ladder", "paper", "mechanisms", "real", "value")
+_SHIPPED = ("quick", "core", "frontier", "ladder", "high-rungs", "paper", "mechanisms", "real", "value")
 MAX_FILE_BYTES = 10_000_000
 
 
