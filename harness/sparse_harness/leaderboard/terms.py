@@ -23,7 +23,7 @@ BENCHMARK = {
     "tolerance": "The largest squared error that a task allows for any latent, where the latent has "
     "variance 1.",
     "run": "One learner on one world of one task. Its result is a record.",
-    "suite": "A set of tasks with a number of worlds each. Every shipped suite has a board.",
+    "suite": "A set of tasks with a number of worlds each.",
     "track": "A kind of task with its own scores. The recovery track asks for the latents and their "
     "dynamics, and the value track for features that predict returns.",
     "ladder": "A series of tasks that grow harder in one way.",
