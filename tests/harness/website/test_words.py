@@ -19,7 +19,7 @@ from sparse_harness.tracks.registry import TRACKS
 def test_without_an_entry_every_rung_is_open(site, text_of):
     text = text_of(site / "index.html")
     assert "20 of the 20 rungs are still open" in text and "yours can be the first" in text
-    assert text.index("dense-10 open") < text.index("The boards")
+    assert text.index("dense-10 open") < text.index("few-actions-8-parents open") < text.index("The boards")
     assert "No entry has run it yet." in text_of(site / "tasks/dense-10.html")
 
 
