@@ -184,6 +184,15 @@ def test_steering_ends_in_an_environment_with_an_action_that_is_never_legal():
     assert len(data) == 1000 and np.unique(data.actions).tolist() == [0, 1, 2]
 
 
+def test_steering_takes_an_environment_whose_resets_give_no_mask():
+    class LateMask(gym.Wrapper):
+        def step(self, action):
+            return *self.env.step(action)[:4], {"action_mask": np.array([1, 1, 1, 0])}
+
+    data = explore(Problem.from_env(LateMask(gym.make("FrozenLake-v1")), 300), np.random.default_rng(0))
+    assert len(data) == 300 and data.action_masks[np.arange(300), data.actions].all()
+
+
 def test_a_run_repeats():
     first, second = (learn(recording(RING, PUSHES, lambda s: s @ MIX)[0]) for _ in range(2))
     assert np.array_equal(first.decoder, second.decoder)

@@ -37,7 +37,7 @@ class Frontier:
         A goal is to go twice as far as ever along the effect of the action that has had the fewest steps.
         """
         observation, info = problem.env.reset()
-        mask = info["action_mask"]
+        mask = info.get("action_mask", np.ones(problem.n_actions, dtype=bool))
         goal = 0
         direction: Array = np.zeros(problem.n_obs)
         target = -np.inf
@@ -52,8 +52,9 @@ class Frontier:
             self.n_tries[action] += 1
             self._n_steps_spent[goal] += action == goal
             self._summed_effects[action] += after - observation
-            self._n_unlocked[action] += info["action_mask"] & ~mask
-            mask = info["action_mask"]
+            next_mask = info.get("action_mask", mask)
+            self._n_unlocked[action] += next_mask & ~mask
+            mask = next_mask
             self._seen.append(after)
             observation = after
             is_over = terminated or truncated
@@ -66,9 +67,8 @@ class Frontier:
         directions = np.linalg.pinv(effects, rtol=MIN_EFFECT)
         progress = (np.array(self._seen) - self._origin) @ directions
         self._seen = [self._seen[row] for row in progress.argmax(axis=0)]
-        return directions[:, action], 2 * (
-            progress[:, action].max() + effects[action] @ directions[:, action]
-        )
+        direction = directions[:, action]
+        return direction, 2 * (progress[:, action].max() + effects[action] @ direction)
 
     def _way_to(self, goal: int, mask: BoolArray) -> int:
         """Return `goal` if it is legal, or else the action that unlocks it, and so on down the chain."""
