@@ -31,6 +31,27 @@ def read(folder):
     return read
 
 
+@pytest.mark.parametrize(
+    ("title", "form"),
+    [
+        ("t", "{}"),
+        ("Time (s)", "{},5"),
+        ("time_stamp", "2024-03-01T10:{:02}:00Z"),
+        ("Date", "{:02}/03/2024"),
+        ("time", "10:00:{:02}"),
+    ],
+)
+def test_a_file_with_its_newest_row_first_draws_a_warning(title, form, read):
+    rows = [f"{form.format(row)};{row % 3};{row % 5}" for row in range(1, 29)]
+    assert len(read("\n".join([f"{title};level;pump", *rows]))) == 27
+    with pytest.warns(UserWarning, match="newest row comes first"):
+        read("\n".join([f"{title};level;pump", *rows[::-1]]))
+
+
+def test_a_falling_temperature_is_no_time(read):
+    assert len(read("T,pump\n" + "".join(f"{90 - row},0\n" for row in range(30)), "T")) == 29
+
+
 def test_every_and_delay_by_hand():
     frame = pd.DataFrame({"x": range(9), "u": [0, 10, 20, 30, 40, 50, 60, 70, 80]})
     assert rows_of(Transitions.from_table(frame, "x", "u", every=3)) == [[0, 10, 3], [3, 40, 6]]

@@ -13,6 +13,7 @@ import pandas as pd
 
 from sparse_harness.errors import UsageError
 from sparse_harness.tables.columns import Columns, find_columns, plain_name
+from sparse_harness.tables.order import warn_if_newest_first
 
 MAX_BYTES = 500_000_000
 MAX_CELLS = 30_000_000
@@ -45,6 +46,7 @@ def file_columns(path: Path, names: Sequence[Any], decimal: str | None) -> Colum
         header = _find_header(file.read(_HEAD_LENGTH), names)
         positions = find_columns(names, header.titles)
         frame = _read(file, header, decimal)
+    warn_if_newest_first(frame, positions.values())
     kept = np.flatnonzero(frame.notna().any(axis=1))
     row_numbers = kept + header.row + 2
     if len(skips := np.flatnonzero(np.diff(kept) > 1)):
