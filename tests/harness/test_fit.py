@@ -74,7 +74,20 @@ def test_one_hot_inputs_keep_only_the_actions_that_matter():
 def test_a_learners_own_matrices_are_shown_and_tested_as_they_are():
     lines = lines_of(text_of(tanks(), controls.no_change))
     assert "the learner's own, 2 terms" in lines[4] and lines[5:7] == ["f0' = f0", "f1' = f1"]
-    assert lines[10].endswith(" 1.00") and "gain little or nothing" in lines[-1]
+    assert lines[10].endswith(" 1.00") and "gain little or nothing" in lines[12]
+
+
+@pytest.mark.filterwarnings("ignore:Two starts")
+def test_poor_equations_without_inputs_ask_for_them():
+    assert "name them with --inputs" in text_of(tanks(), controls.no_change, inputs="")
+    assert "--inputs" not in text_of(tanks(), controls.no_change)
+
+
+@pytest.mark.filterwarnings("ignore:Two starts")
+def test_dots_are_explained_where_they_stand():
+    text = text_of(tanks(), lambda problem: Model(np.array([[1, 1e-4], [0, 1]])))
+    assert "f0 = a + ..." in text and "The dots stand for terms below 2%" in text
+    assert "dots" not in text_of(tanks(), controls.raw)
 
 
 @pytest.mark.filterwarnings("ignore:Two starts")

@@ -14,6 +14,7 @@ from sparse_harness.tracks.recovery.composition import deviations
 
 # Equations whose error is over this share of that of "nothing changes" draw a remark.
 _LITTLE_GAIN = 0.9
+_SMALL_TERMS = " + ..."
 
 
 def summary(analysis: Analysis, learner: str) -> str:
@@ -22,16 +23,23 @@ def summary(analysis: Analysis, learner: str) -> str:
     inputs = [_shown(name) for name in analysis.given.input_names or ()]
     equations = analysis.equations
     source = "the learner's own" if equations.is_own else "fitted to its features"
+    features = _features(analysis, observations)
     sections = {
-        f"Features that {printable(learner)} found in {len(analysis.given):,} steps": _features(
-            analysis, observations
-        ),
+        f"Features that {printable(learner)} found in {len(analysis.given):,} steps": features,
         f"Equations for one step ({source}, {equations.n_terms} terms)": _equations(analysis, inputs),
         f"Root mean squared error on {len(analysis.held_out):,} held-out steps": _errors(
             analysis, observations
         ),
     }
-    return "\n\n".join("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items())
+    blocks = ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items()]
+    return "\n\n".join([*blocks, _legend(has_small_terms=any(_SMALL_TERMS in line for line in features))])
+
+
+def _legend(*, has_small_terms: bool) -> str:
+    legend = "f0' is f0 one step later. A ratio below 1 beats the prediction that nothing changes."
+    if has_small_terms:
+        legend += f"\nThe dots stand for terms below {PRUNED_BELOW:.0%} of a feature's deviation."
+    return legend
 
 
 def _shown(name: str) -> str:
@@ -48,7 +56,7 @@ def _features(analysis: Analysis, names: Sequence[str]) -> list[str]:
         offset = basis.offsets[index] * (abs(basis.offsets[index]) > 1e-6 * spread[index])
         line = f"f{index} = {_sum(weights * is_shown, sizes, names, offset)}"
         if (sizes[~is_shown] > 1e-9 * spread[index]).any():
-            line += " + ..."
+            line += _SMALL_TERMS
         if basis.explained[index] < 1 - 1e-6:
             line += f"  (it is not linear, and this explains {basis.explained[index]:.1%} of it)"
         lines.append(line)
@@ -97,4 +105,6 @@ def _errors(analysis: Analysis, names: Sequence[str]) -> list[str]:
         lines.append(
             "The equations gain little or nothing. If a step is short beside the noise, raise --every."
         )
+        if not analysis.given.input_names:
+            lines.append("If other columns drove the system, name them with --inputs.")
     return lines
