@@ -49,6 +49,13 @@ def test_an_entry_says_what_it_assumes_and_whose_code_it_is(made_up, enter):
     assert (written["assumes"], written["code"]) == ("Linear dynamics.", "reimplementation")
 
 
+def test_submit_says_what_to_commit_and_when_an_entry_has_no_rival(made_up, saved, invoke, folder):
+    credit = ["--author", "A lab", "--install", f"git+https://example.org/lab/method@{'a' * 40}"]
+    first, second = (invoke("submit", saved(made_up(name, True)), *credit).output for name in ("one", "two"))
+    assert "alone on the board of quick" in first and "alone" not in second
+    assert "commit the folder leaderboards in" in second
+
+
 def test_an_entry_of_the_first_release_opens_whole():
     entry = load_entry(Path(__file__).parents[1] / "fixtures/entry_v1/paper/pca")
     assert entry.card.model_dump(exclude_none=True) == tomllib.loads(
@@ -129,6 +136,7 @@ def test_unfit_records_are_refused_with_the_cause(spoil, cause, made_up, enter):
     [
         (["--install", "git+https://example.org/lab/method@main"], "not pinned"),
         (["--install", "method>=1", "--link", "https://example.org"], "not pinned"),
+        (["--install", f"https://example.org/lab/method@{'a' * 40}"], r"lacks git\+ at its start"),
         (["--install", "--pre==1"], "not pinned"),
         (["--install", "method==1.0"], "needs --link"),
         (["--link", "javascript:alert(1)"], "neither an https"),

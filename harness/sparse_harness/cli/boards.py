@@ -47,6 +47,7 @@ def submit(
     replace: Annotated[bool, typer.Option("--replace", help="Replace the entry of the same name.")] = False,
 ) -> None:
     """Check a full run of a suite, and write it as a leaderboard entry."""
+    from sparse_harness.leaderboard.entries import CARD
     from sparse_harness.leaderboard.submission import write_entry
 
     entry = write_entry(
@@ -66,9 +67,16 @@ def submit(
         _say("Readers will want to know what it assumes and who wrote it: see --assumes and --code.")
     if entry.has_larger_limits:
         _say("Its runs had larger limits than the suite's, so its row shows them and has no rank.")
+    if list(entry.folder.parent.glob(f"*/{CARD}")) == [entry.folder / CARD]:
+        _say(
+            f"It is alone on the board of {entry.suite.name} here, so its rank says nothing. "
+            "`sparse-envs report FILE --published` sets it beside the published entries."
+        )
     _refresh_readme(source)
     if not entry.card.install.startswith("git+file:"):
-        _say(f"To publish it, commit {entry.folder} in your fork of sparse-envs, and open a pull request.")
+        _say(
+            f"To publish it, commit the folder {source} in your fork of sparse-envs, and open a pull request."
+        )
 
 
 def verify(
@@ -116,7 +124,7 @@ def leaderboard(
     readme: Annotated[bool, typer.Option("--readme", help="Write README.md in the entries' folder.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Fail if that README.md is not current.")] = False,
     repository_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Where the site links to for this-repository.")
+        str | None, typer.Option(metavar="URL", help="Where the site's visitors can clone this repository.")
     ] = None,
 ) -> None:
     """Build the leaderboards' static site, or their README."""
@@ -137,7 +145,10 @@ def leaderboard(
     if readme:
         _say(f"Wrote {write_readme(source, boards)}.")
     if out:
+        _say("Building the site, with a picture of each task.", err=True)
         _say(f"Open {build_site(boards, out, repository_url)} in a browser.")
+        if not repository_url:
+            _say("Before you host it, add --repository-url URL, so that visitors find the code.", err=True)
 
 
 def _check(folders: list[Path], base: Path | None) -> None:

@@ -26,6 +26,8 @@ def parse_source(install: str) -> Commit | str:
         return Commit(match["url"], match["commit"])
     if _RELEASE.fullmatch(install):
         return install
+    if _COMMIT.fullmatch(f"git+{install}"):
+        raise UsageError(f"The install source {install!r:.120} lacks git+ at its start.")
     raise UsageError(
         f"The install source {install!r:.120} is not pinned. Use {FORMS}, with all 40 digits of the commit."
     )

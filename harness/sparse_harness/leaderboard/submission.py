@@ -117,7 +117,11 @@ def _credit(
             install = f"{THIS_REPOSITORY}@{commits[0]}"
     if install and not link and isinstance(pin := parse_source(install), Commit):
         link = THIS_REPOSITORY if pin.url is None else pin.url if pin.url.startswith("https:") else None
-    needed = {"--author NAME": authors, "--link URL": link, f"--install SOURCE ({FORMS})": install}
+    needed = {
+        "--author NAME": authors,
+        "--link URL (the paper or the code, unless the source is an https address)": link,
+        f"--install SOURCE ({FORMS})": install,
+    }
     if absent := [option for option, value in needed.items() if not value]:
         raise UsageError(f"The records are in order. The entry also needs {' and '.join(absent)}.")
     return {"authors": authors, "link": link, "install": install}

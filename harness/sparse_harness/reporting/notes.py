@@ -153,7 +153,7 @@ def _published(board: Board) -> list[str]:
     if not entries:
         return []
     own = ", ".join(row.result.name for row in board.rows if not row.result.published)
-    notes = [f"Every row but {own} is a published entry, on the same tasks and worlds."]
+    notes = [f"Every row but {own} is a published entry, cut down to the tasks and worlds that were run."]
     lacking = defaultdict(list)
     for entry in entries:
         lacking[", ".join(task for task in board.tasks if task not in entry.tasks)].append(entry.name)

@@ -20,8 +20,9 @@ _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 METRICS = by_name(
     _verdict(
         name="solved",
-        meaning="The model is sparse, and each feature has a share of at least 0.95 in its own latent. A "
-        "game has no unique truth, so there a sparse model is solved, whatever its features are.",
+        meaning="The model is accurate and sparse, and each feature stands for one latent, whose share of "
+        "that feature is at least 0.95. A game has no unique truth, so there an accurate and sparse model is "
+        "solved, whatever its features are.",
     ),
     _verdict(
         name="sparse",

@@ -9,7 +9,7 @@ WORDINGS = (
     Wording(
         rf"latent \d+ is not decodable \(loss {_NUMBER}\)",
         "A latent is lost",
-        "the features give it with a squared error of {}",
+        "its best estimate from the features has a squared error of {}",
     ),
     Wording(
         rf"latent \d+ is mispredicted \(loss {_NUMBER}\)",
