@@ -63,6 +63,12 @@ def test_mechanism_sparsity_solves_a_bandit_whose_noise_is_correlated():
     assert run_here(mechanism_sparsity.learn, "bandit-10", n_rounds=1).scores["solved"]
 
 
+def test_mechanism_sparsity_is_not_charged_for_the_bias_of_centred_inputs():
+    pytest.importorskip("pyspiel")
+    # A step holds one move or two, so the inputs are centred, and that gives every counter a bias.
+    assert run_here(mechanism_sparsity.learn, "tic-tac-toe").scores["solved"]
+
+
 @pytest.mark.parametrize("bent", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_ivae_identifies_latents_whose_variances_the_input_modulates(bent):
     rng = np.random.default_rng(2)

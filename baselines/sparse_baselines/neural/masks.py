@@ -47,6 +47,10 @@ class MaskedLikelihood:
         constant = np.ones(inputs.shape[1])
         if inputs.shape[1] > steps.inputs.shape[1]:
             constant[:-1] = 0.0
+        powers = np.concatenate([np.ones(self.size), np.mean(inputs**2, axis=0)])
+        if steps.inputs.size and np.allclose(steps.inputs.mean(axis=0), 0.0):
+            # Centring the inputs gave a bias to every latent that they move, so its mask is free.
+            powers[-1] = 0.0
         self._state, self._action, self._drift, self._constant, self._noise, self._powers = (
             torch.tensor(array, dtype=dtype)
             for array in (
@@ -55,7 +59,7 @@ class MaskedLikelihood:
                 fitted.state_weights - np.eye(self.size),
                 constant,
                 fitted.residuals.T @ fitted.residuals / len(inputs),
-                np.concatenate([np.ones(self.size), np.mean(inputs**2, axis=0)]),
+                powers,
             )
         )
 
