@@ -19,7 +19,7 @@ LEADERBOARDS = Path(__file__).parents[1] / "leaderboards"
 QUICK_BASELINES = [
     ("core", "oracle", ["bandit-10", "nonlinear-5", "tic-tac-toe"]),
     ("core", "pca", ["linear-10", "passive-graph-10"]),
-    ("core", "action-inverse", ["increment-5", "increment-noisy-20", "tic-tac-toe"]),
+    ("core", "action-inverse", ["increment-5", "increment-noisy-20", "locked-8", "tic-tac-toe"]),
     ("core", "eigenbasis", ["passive-10"]),
     ("value", "rbf-value", ["mountain-car", "puddle-world", "acrobot"]),
 ]
@@ -61,8 +61,4 @@ def test_published_records_are_repeated_by_todays_code(suite, learner, tasks, to
     published = load_entry(LEADERBOARDS / suite / learner).result.records
     rerun = evaluate(learner, suite=suite, tasks=tasks, worlds=1)
     assert len(rerun) == len(tasks) and not any(record.failed for record in rerun)
-    if published[0].score_revision == 1:
-        # Under revision 1 some baselines pruned for themselves, which the harness now does for them.
-        published = [record.model_copy(update={"fitted_by_harness": None}) for record in published]
-        rerun = [record.model_copy(update={"fitted_by_harness": None}) for record in rerun]
     assert list(differences(published, rerun, tolerances)) == []
