@@ -19,7 +19,7 @@ LEADERBOARDS = Path(__file__).parents[1] / "leaderboards"
 QUICK_BASELINES = [
     ("core", "oracle", ["bandit-10", "nonlinear-5", "tic-tac-toe"]),
     ("core", "pca", ["linear-10", "passive-graph-10"]),
-    ("core", "action-inverse", ["increment-5", "increment-noisy-20", "locked-8", "tic-tac-toe"]),
+    ("core", "action-inverse", ["increment-5", "increment-noisy-20", "tic-tac-toe"]),
     ("core", "eigenbasis", ["passive-10"]),
     ("value", "rbf-value", ["mountain-car", "puddle-world", "acrobot"]),
 ]

@@ -18,4 +18,7 @@ def test_the_words_that_a_board_uses_are_defined():
     terms = terms_by_name()
     assert {"MAPVE", "recovery", "share", "some", "own model", "n/a"} <= terms.keys()
     assert "Lower is better. A failed run counts as 1." in terms["MAPVE"].meaning
-    assert "A game has no unique truth, so there a sparse model is solved" in terms["solved"].meaning
+    assert (
+        "A game has no unique truth, so there an accurate and sparse model is solved"
+        in terms["solved"].meaning
+    )

@@ -159,6 +159,16 @@ def test_on_a_like_machine_reruns_agree_closely(suite, change, agrees, made_up):
     assert (list(differences([rerun.model_copy(update=change)], [rerun])) == []) == agrees
 
 
+def test_one_loss_that_repeats_by_chance_does_not_show_a_like_machine(made_up):
+    # Two processors order the ties of a step counter differently, and may still agree on its rec_loss.
+    rerun = made_up("a", False)[0].model_copy(
+        update={"rec_loss": 0.6, "fit_loss": 0.6, "rank_recovery": 0.1272}
+    )
+    published = rerun.model_copy(update={"rank_recovery": 0.1177})
+    assert list(differences([published], [rerun]))
+    assert not list(differences([published.model_copy(update={"fit_loss": 0.6 + 1e-15})], [rerun]))
+
+
 def test_on_another_blas_scores_may_scatter_but_not_flatter(made_up):
     rerun = made_up("a", False, worlds=20)
 

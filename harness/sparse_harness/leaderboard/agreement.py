@@ -1,5 +1,6 @@
 """Whether reruns agree with an entry: score by score on its own worlds, and statistically on fresh ones."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
@@ -46,10 +47,18 @@ def differences(
 
 
 def _rounds_alike(claim: Record, new: Record) -> bool:
-    fingerprint = TRACKS[new.track].fingerprint
-    if fingerprint is None:
+    track = TRACKS[new.track]
+    if (fingerprint := track.fingerprint) is None:
         return True
-    return bool(_alike([fingerprint], claim, new)) and claim[fingerprint.name] == new[fingerprint.name]
+    if not _alike([fingerprint], claim, new) or claim[fingerprint.name] != new[fingerprint.name]:
+        return False
+    # One number often repeats by chance, and then the last digits of the others give the machine away.
+    return not any(_only_last_digits_differ(claim[name], new[name]) for name in track.metrics)
+
+
+def _only_last_digits_differ(one: Any, other: Any) -> bool:
+    both_floats = isinstance(one, float) and isinstance(other, float)
+    return both_floats and one != other and math.isclose(one, other, rel_tol=1e-12)
 
 
 def _alike(metrics: Iterable[Metric], one: Record, other: Record) -> list[Metric]:
