@@ -131,16 +131,30 @@ def test_random_mechanisms_are_stable_and_half_are_not_additive(seed):
     assert np.count_nonzero(mixed > 1e-9) == 5
 
 
+@pytest.mark.parametrize("even", [False, True])
 @settings(max_examples=100)
 @given(st.integers(0, 2**32 - 1), st.integers(1, 12), st.integers(0, 3), st.integers(1, 4))
-def test_a_random_graph_has_its_sizes_every_self_loop_and_no_cycle_of_two(seed, n, n_parents, n_targets):
+def test_a_random_graph_has_its_sizes_every_self_loop_and_no_cycle_of_two(
+    even, seed, n, n_parents, n_targets
+):
     n_parents = min(n_parents, (n - 1) // 2)
     n_targets = min(n_targets, n)
-    among, driven = np.hsplit(draw_graph(np.random.RandomState(seed), n, n, n_parents, n_targets), [n])
+    graph = draw_graph(np.random.RandomState(seed), n, n, n_parents, n_targets, even=even)
+    among, driven = np.hsplit(graph, [n])
+    assert not even or (among.sum(axis=0) == 1 + n_parents).all()
     assert ((among & among.T) == np.eye(n)).all()
     assert (among.sum(axis=1) == 1 + n_parents).all()
     assert (driven.sum(axis=0) == n_targets).all()
     assert (driven.sum(axis=1) == n_targets).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [3, 35, 84])
+def test_a_seed_whose_first_graph_gives_a_latent_too_many_children_has_a_world(seed):
+    world = ground_truth(make(world_seed=seed))
+    assert (world.graph.sum(axis=0) == 2).all()
+    strengths = np.sqrt(np.mean(changes(world, np.random.default_rng(1).permutation) ** 2, axis=1)).T
+    assert strengths[world.graph].min() > 0.25
 
 
 def test_the_mechanisms_depend_on_the_seed_alone_and_survive_a_pickle():

@@ -84,11 +84,18 @@ def _random(
     )
     wanted = _fields(settings, n, LONG_HORIZON)
     stream = world_stream(settings.world_seed, "dynamics")
-    graph = draw_graph(stream, n, n_actions, n_parents, n_targets)
     # Screened at the defaults, so that the mechanisms stay the same in a sweep of the noise or the horizon.
     defaults = _fields(Settings(world_seed=settings.world_seed), n, LONG_HORIZON)
-    drawn = draw_mechanisms(stream, graph, actions=ContinuousActions(n_actions, ACTION_BOUND), **defaults)
-    return replace(drawn, **wanted)
+    actions = ContinuousActions(n_actions, ACTION_BOUND)
+    # By chance a latent can get more children than the curves can tell apart, which an even graph avoids.
+    for even in (False, True):
+        graph = draw_graph(stream, n, n_actions, n_parents, n_targets, even=even)
+        if (drawn := draw_mechanisms(stream, graph, actions=actions, **defaults)) is not None:
+            return replace(drawn, **wanted)
+    raise ValueError(
+        "In every draw, some edge was weak or too like another of its parent's. "
+        "Use a smaller n_parents, n_actions or n_targets."
+    )
 
 
 def _fields(settings: Settings, n: int, horizon: int) -> dict[str, Any]:

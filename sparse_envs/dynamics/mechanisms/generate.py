@@ -19,18 +19,26 @@ _GRID = np.linspace(-2, 2, 101)[:, None]
 
 
 def draw_graph(
-    stream: np.random.RandomState, n_latents: int, n_actions: int, n_parents: int, n_targets: int
+    stream: np.random.RandomState,
+    n_latents: int,
+    n_actions: int,
+    n_parents: int,
+    n_targets: int,
+    *,
+    even: bool = False,
 ) -> BoolArray:
     """Draw a `(n_latents, n_latents + n_actions)` graph with every self-loop and no cycle of two latents.
 
     Each latent has `n_parents` other latents for parents, which must be fewer than half of them. Each action
-    has `n_targets` children, among the latents that the fewest actions have reached so far.
+    has `n_targets` children, among the latents that the fewest actions have reached so far. In an `even`
+    graph, all latents also have equally many children.
     """
     graph = np.eye(n_latents, n_latents + n_actions, dtype=bool)
     # Latents stand on a ring, and parents come from the half of it that lies behind their child.
     ring = stream.permutation(n_latents)
     for place, child in enumerate(ring):
-        distances = 1 + stream.permutation((n_latents - 1) // 2)[:n_parents]
+        if place == 0 or not even:
+            distances = 1 + stream.permutation((n_latents - 1) // 2)[:n_parents]
         graph[child, ring[place - distances]] = True
     for column in range(n_latents, n_latents + n_actions):
         load = graph[:, n_latents:].sum(axis=1) + stream.random_sample(n_latents)
@@ -38,14 +46,14 @@ def draw_graph(
     return graph
 
 
-def draw_mechanisms(stream: np.random.RandomState, graph: BoolArray, **fields: Any) -> CurveMechanisms:
+def draw_mechanisms(stream: np.random.RandomState, graph: BoolArray, **fields: Any) -> CurveMechanisms | None:
     """Draw mechanisms on `graph`, and redraw the curves of any parent that is weak or varies too little.
 
     Args:
         fields: those of an `EquationDynamics`, under which the screen plays its episodes.
 
-    Raises:
-        ValueError: if some parent still fails after `MAX_DRAWS` rounds.
+    Returns:
+        None if some parent still fails after `MAX_DRAWS` rounds.
     """
     edges = _read_only(np.argwhere(graph))
     pairs = _draw_pairs(stream, edges, len(graph))
@@ -59,10 +67,7 @@ def draw_mechanisms(stream: np.random.RandomState, graph: BoolArray, **fields: A
         if not redrawn.any():
             return drawn
         parameters[redrawn] = _draw_parameters(stream, int(redrawn.sum()))
-    raise ValueError(
-        f"In {MAX_DRAWS} draws, some edge was always weak or too like another of its parent's. "
-        "Use a smaller n_parents, n_actions or n_targets."
-    )
+    return None
 
 
 def _draw_pairs(stream: np.random.RandomState, edges: IntArray, n_latents: int) -> IntArray:
