@@ -195,5 +195,6 @@ def test_a_whole_recording_beats_nothing_changes_however_it_is_saved(
     options = "--observations", *columns[0], "--inputs", *columns[1], "--every", every
     clean, saved = (cli("fit", path, *options) for path in (whole_recordings / file, "saved.csv"))
     assert clean.returncode == 0 and saved.stdout == clean.stdout and "first row 103" in saved.stderr
-    ratios = [float(line.split()[-1]) for line in clean.stdout.partition("ratio\n")[2].splitlines()]
+    table = clean.stdout.partition("ratio\n")[2].partition("\n\n")[0]
+    ratios = [float(line.split()[-1]) for line in table.splitlines()]
     assert ratios and max(ratios) < 0.8
