@@ -62,7 +62,6 @@ def test_a_starved_run_says_so_and_how_to_rerun_it(cli):
         "import os, time\n"
         "def learn(problem, core):\n"
         "    os.sched_setaffinity(0, {core})\n"
-        "    os.nice(19)\n"
         "    open('started', 'w').close()\n"
         "    while time.process_time() < 0.8: pass\n"
     )

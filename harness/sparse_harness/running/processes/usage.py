@@ -43,7 +43,10 @@ def cpu_time_s(process: psutil.Process) -> float:
 
 
 def queued_time_s(pid: int, *, main_thread_only: bool = False) -> float:
-    """Return how long the threads of process `pid` were ready to run but had no core, or 0 if unknown."""
+    """Return how long the threads of process `pid` were ready to run but had no core, or 0 if unknown.
+
+    Linux counts a wait only when it ends, so one that is under way is left out.
+    """
     nanoseconds = 0
     with suppress(OSError):
         for file in Path(f"/proc/{pid}/task").glob(f"{pid if main_thread_only else '*'}/schedstat"):
