@@ -21,6 +21,42 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_configure():
+    """Keep every test off the real host of the recordings."""
+    from sparse_harness.suites import source_files
+
+    # Subprocesses inherit the variable, and nothing is downloaded while it is set, even to an absent folder.
+    beside = SHARED_DATA / "sources"
+    os.environ["SPARSE_ENVS_DATA"] = str(beside if beside.is_dir() else source_files.data_folder())
+    # A test that unsets it must bring its own server.
+    source_files.HOST = "no-host-in-tests:"
+
+
+@pytest.fixture
+def real_sources():
+    """The folder of the real suite's three source files. Without them the test is skipped."""
+    from sparse_harness.suites.source_files import SOURCE_FILES
+
+    place = Path(os.environ["SPARSE_ENVS_DATA"])
+    if not all((place / file.name).is_file() for file in SOURCE_FILES):
+        pytest.skip("the real suite's source files are absent")
+    return place
+
+
+@pytest.fixture
+def needs_tasks(request):
+    """Return a function that skips the test if any of the named shipped tasks lacks its recording."""
+    from sparse_harness.suites import find_task
+
+    def need(*names):
+        if any(find_task(name).recording for name in names):
+            request.getfixturevalue("real_sources")
+
+    return need
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
@@ -60,8 +96,7 @@ def results():
 
 @pytest.fixture
 def whole_recordings():
-    """The folder of the three CSV files that docs/real.md describes."""
-    place = Path(__file__).parents[2] / "shared" / "data"
-    if not (place / "go2.csv").is_file():
+    """The folder of go2.csv, tclab_prbs.csv and tclab_2022.csv: the real suite's sources, as tables."""
+    if not (SHARED_DATA / "go2.csv").is_file():
         pytest.skip("the whole recordings are absent")
-    return place
+    return SHARED_DATA

@@ -57,7 +57,8 @@ def features(original, folder):
         ),
     ],
 )
-def test_exported_features_score_as_the_same_decoder_does_in_a_run(task, folder, invoke):
+def test_exported_features_score_as_the_same_decoder_does_in_a_run(task, folder, invoke, needs_tasks):
+    needs_tasks(task)
     invoke("export", "--task", task, "--worlds", "1", "--key", "dev")
     write_features(Path("export", f"{task}-w0"))
     assert "outside code saw" in invoke("score", "export", "--out", "r.jsonl").output

@@ -1,20 +1,22 @@
-"""The shipped recordings, and users' own as tasks."""
+"""The real suite's recordings, and users' own as tasks."""
 
-import runpy
+import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from sparse_baselines import controls
-from sparse_harness import Model, Transitions, UsageError, evaluate, load_records, suites
+from sparse_harness import Model, Transitions, UsageError, evaluate, load_records
 from sparse_harness.leaderboard.admission import admit
 from sparse_harness.running.in_process import run_here
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task, load_suite
+from sparse_harness.suites.real_steps import FetchedSteps
 from sparse_harness.tracks.registry import open_trial
 
-RECORDINGS = Path(suites.__file__).with_name("recordings")
 N_STEPS = {"go2-knees": 1199, "go2-knees-8": 2399, "go2-leg": 2399, "tclab-prbs": 84, "tclab-2022": 118}
 RIG = """
 [[tasks]]
@@ -58,28 +60,49 @@ def rig(folder):
     return write
 
 
-def test_the_suite_has_five_tasks_of_ten_mixings_and_ships_under_a_megabyte():
+def test_the_suite_has_five_tasks_of_ten_mixings():
     suite = load_suite("real")
-    assert {task.name: len(task.recording.latents) for task in suite.tasks} == N_STEPS
+    assert {task.name: task.budget for task in suite.tasks} == {n: int(0.7 * N_STEPS[n]) for n in N_STEPS}
     assert suite.n_worlds == 10 and {task.rank_by for task in suite.tasks} == {"recovery"}
-    sizes = {file.name: file.stat().st_size for file in RECORDINGS.iterdir()}
-    assert {"LICENSE.go2", "LICENSE.tclab"} < sizes.keys() and sum(sizes.values()) < 1_000_000
 
 
-def test_the_script_cuts_the_shipped_steps_from_the_whole_recordings(whole_recordings, folder):
-    script = Path(__file__).parents[2] / "examples" / "cut_recordings.py"
-    runpy.run_path(script)["main"](whole_recordings, folder)
-    for name in N_STEPS:
-        cut, shipped = (np.load(place / f"{name}.npz") for place in (folder, RECORDINGS))
-        assert all(np.array_equal(cut[array], shipped[array]) for array in shipped)
+def test_the_steps_are_rows_of_the_whole_recordings(real_sources, whole_recordings):
+    assert {name: len(find_task(name).recording.latents) for name in N_STEPS} == N_STEPS
+    for name in ("tclab-prbs", "tclab-2022"):
+        rows = np.loadtxt(whole_recordings / f"{name.replace('-', '_')}.csv", delimiter=",", skiprows=1)
+        board = find_task(name).recording.latents
+        assert np.array_equal(board.next_observations, rows[60::60, 3:])
+        assert board.inputs == pytest.approx(rows[: 60 * len(board), 1:3].reshape(-1, 60, 2).mean(axis=1))
     rows = np.loadtxt(whole_recordings / "go2.csv", delimiter=",", skiprows=1)
     knees = find_task("go2-knees").recording.latents
     assert np.array_equal(knees.next_observations, rows[12::8, 2:6])
     assert knees.inputs == pytest.approx(rows[:9592, 14:].reshape(-1, 8, 4).mean(axis=1))
 
 
+def test_a_cut_that_differs_from_the_released_one_is_refused(real_sources):
+    released = find_task("tclab-prbs").recording
+    changed = FetchedSteps(released.cut._replace(delay=1), released.n_steps, released.hash)
+    with pytest.raises(UsageError, match=f"the released ones {released.hash}"):
+        len(changed.latents)
+
+
+def test_a_task_takes_its_steps_to_a_process_without_the_files(real_sources, folder, monkeypatch):
+    task = find_task("tclab-2022")
+    sent = pickle.dumps(task)
+    monkeypatch.setenv("SPARSE_ENVS_DATA", str(folder))
+    script = "import pickle, sys; t = pickle.load(sys.stdin.buffer); print(t.hash, len(t.recording.latents))"
+    done = subprocess.run([sys.executable, "-c", script], input=sent, capture_output=True)
+    assert done.stdout.decode().split() == [task.hash, "118"], done.stderr
+
+
+def test_a_users_suite_cannot_name_a_shipped_recording(folder):
+    Path("mine.toml").write_text('[[tasks]]\nname = "mine"\nrecording = "go2-leg"')
+    with pytest.raises(UsageError, match="must be a table"):
+        load_suite("mine.toml")
+
+
 @pytest.mark.parametrize("name", N_STEPS)
-def test_a_learner_gets_the_first_70_percent_standardised_and_mixed(name):
+def test_a_learner_gets_the_first_70_percent_standardised_and_mixed(name, real_sources):
     task = find_task(name)
     states = task.recording.latents.observations[: int(0.7 * N_STEPS[name])]
     standard = (states - states.mean(axis=0)) / states.std(axis=0)
@@ -175,6 +198,6 @@ def test_a_users_recording_runs_is_reported_and_is_drawn(rig, cli):
 
 
 @pytest.mark.slow
-def test_a_run_of_the_suite_is_admitted_to_its_board_and_supervision_recovers_it():
+def test_a_run_of_the_suite_is_admitted_to_its_board_and_supervision_recovers_it(real_sources):
     assert len(admit(evaluate("pca", suite="real"), load_suite("real")).records) == 50
     assert all(record.recovery > 0.999 for record in evaluate("supervised", suite="real", worlds=1))

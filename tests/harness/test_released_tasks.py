@@ -44,7 +44,8 @@ def describe(task, n_worlds=None):
 
 @pytest.mark.parametrize("n_worlds", [2, pytest.param(None, marks=pytest.mark.slow, id="all")])
 @pytest.mark.parametrize("task", shipped_tasks().values(), ids=shipped_tasks())
-def test_a_task_and_its_worlds_are_as_released(task, n_worlds):
+def test_a_task_and_its_worlds_are_as_released(task, n_worlds, needs_tasks):
+    needs_tasks(task.name)
     pinned = json.loads(PINS.read_text())[task.name]
     assert describe(task, n_worlds) == pinned | {
         "worlds": pytest.approx(pinned["worlds"][:n_worlds], abs=1e-6)

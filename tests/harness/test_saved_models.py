@@ -131,7 +131,8 @@ print(found.mcc, found.nnz)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("learner", "task"), [("pca", "go2-knees"), ("tile-coding", "mountain-car")])
-def test_a_model_of_recorded_steps_comes_back(learner, task, folder):
+def test_a_model_of_recorded_steps_comes_back(learner, task, folder, needs_tasks):
+    needs_tasks(task)
     (record,) = evaluate(learner, tasks=[task], worlds=1, out="r.jsonl", save_models=True)
     scores = run_here(lambda problem: load_model("r.jsonl"), task, key="public").scores
     assert scores.get("mcc", scores.get("mapve")) == pytest.approx(record.mcc or record.mapve)

@@ -115,7 +115,8 @@ def test_points_share_their_mechanisms_and_the_dynamics_behind_images():
         ("pca", "time-diagonal", "rank_recovery"),
     ],
 )
-def test_any_kind_of_task_is_swept_by_its_suites_score(learner, task, metric, folder):
+def test_any_kind_of_task_is_swept_by_its_suites_score(learner, task, metric, folder, needs_tasks):
+    needs_tasks(task)
     shown = sweep(learner, {"budget": [100, 200]}, tasks=[task], worlds=1, plot="curves.png")
     assert [(record.status, record.steps) for record in shown.records] == [("ok", 100), ("ok", 200)]
     assert [row[metric] for row in shown.rows[::2]] == pytest.approx(
@@ -186,7 +187,10 @@ def test_a_mistake_is_refused_before_any_run(arguments, cause, folder, invoke):
         (["pca"], {"budget": [100, 10**6]}, "go2-leg", "may get only the first"),
     ],
 )
-def test_shipped_learners_and_tasks_refuse_their_own_values_first(learners, vary, task, cause, folder):
+def test_shipped_learners_and_tasks_refuse_their_own_values_first(
+    learners, vary, task, cause, folder, needs_tasks
+):
+    needs_tasks(task)
     assert learners[-1] in listed_learners()
     with pytest.raises(UsageError, match=cause):
         sweep(learners, vary, tasks=[task], out="grid")

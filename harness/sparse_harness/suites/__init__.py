@@ -3,6 +3,7 @@
 import tomllib
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from os import PathLike
@@ -13,8 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sparse_harness.errors import MissingExtra, UsageError, unknown, version_fault
 from sparse_harness.paths import user_path
-from sparse_harness.recorded_steps import RECORDING, RECORDING_RANK_BY
+from sparse_harness.recorded_steps import RECORDING, RECORDING_RANK_BY, RecordedSteps
 from sparse_harness.seeds import PUBLIC_KEY, run_seeds
+from sparse_harness.suites.real_steps import REAL_STEPS
 from sparse_harness.suites.recording_file import RecordingFile
 from sparse_harness.tasks import DEFAULT_TRACK, MAX_WORLDS, Name, Suite, Task
 from sparse_harness.tracks.registry import TRACKS, track_of
@@ -44,7 +46,7 @@ def shipped_suites() -> dict[str, Suite]:
     files += [file for track in TRACKS.values() for file in track.suite_files]
     suites: dict[str, Suite] = {}
     for file in files:
-        suite = _read(file, {task.name: task for each in suites.values() for task in each.tasks})
+        suite = _read(file, {task.name: task for each in suites.values() for task in each.tasks}, REAL_STEPS)
         suites[suite.name] = suite
     return suites
 
@@ -71,9 +73,10 @@ def load_suite(source: str | PathLike[str]) -> Suite:
             raise UsageError(f"There is no suite file {path}.")
         raise unknown("suite", str(source), shipped_suites(), "Your own suite is the path of its TOML file.")
     try:
-        suite = _read(path, shipped_tasks())
+        suite = _read(path, shipped_tasks(), {})
+        shipped = {task.hash for task in shipped_tasks().values()}
         for task in suite.tasks:
-            if task != shipped_tasks().get(task.name):
+            if task.hash not in shipped:
                 _try_out(task)
         return suite
     except OSError as error:
@@ -104,7 +107,8 @@ def _try_out(task: Task) -> None:
         check_task(task, PUBLIC_KEY)
 
 
-def _read(path: Path, known: dict[str, Task]) -> Suite:
+def _read(path: Path, known: dict[str, Task], recordings: Mapping[str, RecordedSteps]) -> Suite:
+    """Read a suite file, which may include the `known` tasks, and give `recordings` by their names."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise UsageError(f"A suite file holds at most {MAX_FILE_BYTES:,} bytes.")
     document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -122,7 +126,7 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
     for number, table in enumerate(file.tasks, 1):
         place = f" in task {table.get('name', number)!r}"
         if "recording" in table:
-            table = _with_recording(table, path.parent, place)
+            table = _with_recording(table, path.parent, recordings, place)
         tasks.append(_validated(Task, {"track": file.track, "rank_by": file.rank_by, **table}, place))
     if not tasks:
         raise UsageError("The suite has no task. Add a [[tasks]] table, or an include list.")
@@ -151,18 +155,26 @@ def _read(path: Path, known: dict[str, Task]) -> Suite:
     )
 
 
-def _with_recording(table: dict[str, Any], folder: Path, place: str) -> dict[str, Any]:
+def _with_recording(
+    table: dict[str, Any], folder: Path, recordings: Mapping[str, RecordedSteps], place: str
+) -> dict[str, Any]:
     """Return a task's table with the steps that it names. By default its budget is all that it may be."""
     if "env" in table:
         raise UsageError(f"There is both an env and a recording{place}. Keep one.")
-    if not isinstance(table["recording"], dict):
+    given = table["recording"]
+    is_named = isinstance(given, str) and given in recordings
+    steps = recordings[given] if is_named else _read_recording(given, folder, place)
+    return {"budget": max(steps.n_given, 1), **table, "env": RECORDING, "recording": steps}
+
+
+def _read_recording(table: object, folder: Path, place: str) -> RecordedSteps:
+    if not isinstance(table, dict):
         raise UsageError(f'The recording{place} must be a table, such as {{ file = "log.csv", ... }}.')
-    source: RecordingFile = _validated(RecordingFile, table["recording"], f" in the recording{place}")
+    source: RecordingFile = _validated(RecordingFile, table, f" in the recording{place}")
     try:
-        steps = source.read(folder)
+        return source.read(folder)
     except ValueError as error:
         raise UsageError(f"The recording{place} cannot be used. {error}") from None
-    return {"budget": max(steps.n_given, 1), **table, "env": RECORDING, "recording": steps}
 
 
 def _check_rungs(tasks: list[Task]) -> None:

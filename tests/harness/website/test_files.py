@@ -71,9 +71,10 @@ def test_two_builds_are_identical_and_show_a_world_of_every_task(site, cli, invo
     invoke("leaderboard", "--out", "site")
     assert cli("leaderboard", "--out", "again").returncode == 0
     assert contents(folder / "again") == contents(folder / "site")
-    for task in shipped_tasks():
-        text = Path(f"site/tasks/{task}.html").read_text(encoding="utf-8")
-        assert "What is hidden" in text and "What a learner sees" in text, task
+    for name, task in shipped_tasks().items():
+        text = Path(f"site/tasks/{name}.html").read_text(encoding="utf-8")
+        is_drawn = not task.recording or task.recording.is_at_hand()
+        assert ("What is hidden" in text and "What a learner sees" in text) == is_drawn, name
 
 
 def test_a_rebuild_drops_removed_entries_and_keeps_other_files(site, build_site, folder):

@@ -55,8 +55,13 @@ def task_facts(task: Task, boards: list[SuiteBoard]) -> dict[str, Any]:
 
 @cache
 def world_pictures(name: str) -> list[Picture] | None:
-    """Draw a world of a shipped task, or return None if that needs an extra which is not installed."""
+    """Draw a world of a shipped task, or return None if that needs an extra which is not installed.
+
+    A recording that would have to be downloaded gets no pictures.
+    """
     task = shipped_tasks()[name]
+    if task.recording and not task.recording.is_at_hand():
+        return []
     try:
         # No public world is shown, since the pictures give the truth away.
         panels = TRACKS[task.track].draw_world(task, run_seeds(DEV_KEY, name, 0))

@@ -1,0 +1,136 @@
+"""Cuts the steps of the `real` suite from its source files, once a run needs them.
+
+The tasks are released, so every bit of the cut is fixed. It therefore shares no code with the reader of
+users' logs, and its only arithmetic is a sum in a fixed order and one division.
+"""
+
+import io
+import pickle
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparse_envs.arrays import Array
+from sparse_harness.contract.transitions import Transitions
+from sparse_harness.errors import UsageError
+from sparse_harness.recorded_steps import RecordedSteps
+from sparse_harness.suites.source_files import GO2, TCLAB_2022, TCLAB_PRBS, SourceFile, checked_bytes
+
+_N_GO2_ROWS = 9600
+_TEMPERATURES = ("temperature_1", "temperature_2")
+_HEATERS = ("heater_1", "heater_2")
+
+
+class ArrayUnpickler(pickle.Unpickler):
+    """Builds plain values and NumPy's arrays of numbers, and imports nothing."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        """Return one of the two callables that an array needs, or raise `UnpicklingError`."""
+        if (module, name) == ("numpy", "dtype"):
+            return np.dtype
+        if (module, name) == ("numpy.core.numeric", "_frombuffer"):  # NumPy 2 has deprecated that module.
+            return lambda buffer, dtype, shape, order: np.frombuffer(buffer, dtype).reshape(
+                shape, order=order
+            )
+        raise pickle.UnpicklingError(f"The pickle names {module}.{name}, and may hold only arrays.")
+
+
+def _go2_columns(content: bytes) -> dict[str, Array]:
+    header, *rows = content.decode("ascii").splitlines()
+    # Python's `float` rounds correctly on every machine.
+    table = np.array([list(map(float, row.split(","))) for row in rows[:_N_GO2_ROWS]])
+    return dict(zip(header.split(","), table.T, strict=True))
+
+
+def _prbs_columns(content: bytes) -> dict[str, Array]:
+    log = ArrayUnpickler(io.BytesIO(content)).load()
+    return dict(zip(_TEMPERATURES + _HEATERS, [*log["y"], *log["u"]], strict=True))
+
+
+def _2022_columns(content: bytes) -> dict[str, Array]:
+    from scipy.io import loadmat
+
+    log = loadmat(io.BytesIO(content), variable_names=["data"], simplify_cells=True)["data"]
+    return dict(zip(_TEMPERATURES + _HEATERS, [*log["ydat"].T, *log["udat"].T], strict=True))
+
+
+_READERS = {GO2: _go2_columns, TCLAB_PRBS: _prbs_columns, TCLAB_2022: _2022_columns}
+
+
+class Cut(NamedTuple):
+    """The columns and the rows of a file that make a task's steps.
+
+    Attributes:
+        every: the rows that a step spans. Its input is the mean over them.
+        delay: how many rows earlier that mean is taken.
+    """
+
+    file: SourceFile
+    latents: Sequence[str]
+    inputs: Sequence[str]
+    every: int
+    delay: int = 0
+
+    def steps(self) -> Transitions:
+        """Return the steps, or raise `UsageError` if the file is not to be had."""
+        columns = _READERS[self.file](checked_bytes(self.file))
+        states = np.column_stack([columns[name] for name in self.latents])
+        inputs = np.column_stack([columns[name] for name in self.inputs])
+        starts = np.arange(self.delay, len(states) - self.every, self.every)
+        spans = inputs[starts[:, None] - self.delay + np.arange(self.every)]
+        # Unlike `sum`, `cumsum` adds in order on any processor.
+        means = spans.cumsum(axis=1)[:, -1] / self.every
+        return Transitions(
+            states[starts],
+            means,
+            states[starts + self.every],
+            observation_names=self.latents,
+            input_names=self.inputs,
+        )
+
+
+class FetchedSteps(RecordedSteps):
+    """Steps whose number and hash are pinned, so that only reading `latents` needs their file."""
+
+    def __init__(self, cut: Cut, n_steps: int, pinned_hash: str) -> None:
+        self.cut = cut
+        self.n_steps = n_steps
+        self.hash = pinned_hash
+        self.sensors = None
+
+    @cached_property
+    def latents(self) -> Transitions:  # type: ignore[override]
+        """The steps. The first use may download their file, or raise `UsageError`."""
+        steps = self.cut.steps()
+        if (found := RecordedSteps(steps).hash) != self.hash:
+            raise UsageError(
+                f"The steps cut from {self.cut.file.name} have the hash {found}, and the released ones "
+                f"{self.hash}. Please report this, with your versions of NumPy and SciPy."
+            )
+        return steps
+
+    def is_at_hand(self) -> bool:
+        """Whether the file is in the data folder already."""
+        return self.cut.file.stored() is not None
+
+    def __reduce__(self) -> tuple[Callable[[Transitions], RecordedSteps], tuple[Transitions]]:
+        """Travel as the steps themselves, so that no worker looks for the file."""
+        return RecordedSteps, (self.latents,)
+
+
+def _joints(numbers: Sequence[int], quantities: Sequence[str], *, every: int, delay: int = 0) -> Cut:
+    latents = [f"{quantity}{number}" for quantity in quantities for number in numbers]
+    return Cut(GO2, latents, [f"jpos{number}_des" for number in numbers], every, delay)
+
+
+_KNEES = (2, 5, 8, 11)
+_LEG = (0, 1, 2)
+REAL_STEPS = {
+    "go2-knees": FetchedSteps(_joints(_KNEES, ["jpos"], every=8, delay=4), 1199, "72317a3d355c7a59"),
+    "go2-knees-8": FetchedSteps(_joints(_KNEES, ["jpos", "jvel"], every=4), 2399, "e10aa25a37037c60"),
+    "go2-leg": FetchedSteps(_joints(_LEG, ["jpos", "jvel"], every=4), 2399, "b9d9ef2b199b3f4b"),
+    "tclab-prbs": FetchedSteps(Cut(TCLAB_PRBS, _TEMPERATURES, _HEATERS, 60), 84, "d136e61c179be97f"),
+    "tclab-2022": FetchedSteps(Cut(TCLAB_2022, _TEMPERATURES, _HEATERS, 60), 118, "07ac03d2e828dbd8"),
+}
