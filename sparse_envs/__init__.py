@@ -5,7 +5,7 @@ from sparse_envs.dynamics.linear.own_matrices import RivalBasisWarning
 from sparse_envs.registry import register_all
 from sparse_envs.world import World, ground_truth
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["RivalBasisWarning", "World", "games", "ground_truth"]
 
 register_all()

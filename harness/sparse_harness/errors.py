@@ -1,7 +1,11 @@
 """The errors that learners raise and users meet."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# The audit event of a `MissingExtraWarning`, which no filter of warnings can hide.
+MISSING_EXTRA_EVENT = "sparse_harness.missing_extra"
 
 
 class UsageError(ValueError):
@@ -13,7 +17,14 @@ class MissingExtra(UsageError):
 
 
 class MissingExtraWarning(UserWarning):
-    """Given by a learner that goes on without an optional dependency. The command line shows it."""
+    """Given by a learner that goes on without an optional dependency.
+
+    The command line shows it. The run is not ranked, and repeating the command does it again.
+    """
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        sys.audit(MISSING_EXTRA_EVENT, str(self) or "The learner lacks a package.")
 
 
 class InvalidModel(ValueError):

@@ -12,7 +12,7 @@ from sparse_envs.arguments import check_count
 from sparse_harness.contract.model import Model, checked_model
 from sparse_harness.errors import UsageError
 from sparse_harness.paths import user_path
-from sparse_harness.records import Record, run_file
+from sparse_harness.records import Record, read_run_file, run_file
 from sparse_harness.run_lookup import find_run
 from sparse_harness.running.planning.arguments import check_label
 from sparse_harness.running.planning.tasks import choose_tasks, working_directory_on_path
@@ -84,9 +84,10 @@ def load_model(
             f"that option, the end of {path.with_suffix('.log').name} says what could not be saved."
         )
     _check_python(record)
+    pickled = read_run_file(results, record, ".pkl")
     try:
-        with path.open("rb") as pickled, working_directory_on_path():
-            return checked_model(pickle.load(pickled))
+        with working_directory_on_path():
+            return checked_model(pickle.loads(pickled))
     except ImportError as error:
         raise UsageError(
             f"{path} needs a module: {error}. Install it, or put its folder on sys.path."

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -10,23 +10,29 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, create_model, model_validator
 
 from sparse_harness.errors import UsageError, version_fault
+from sparse_harness.seeds import digest
 from sparse_harness.settings import settings_text
 from sparse_harness.tasks import Name, Rung, check_place
 from sparse_harness.tracks.metric import Count, NonNegative
 from sparse_harness.tracks.registry import TRACKS, track_of
 
-SCHEMA_VERSION: Literal[2] = 2
+SCHEMA_VERSION: Literal[3] = 3
+# In the version of a package that is no release as it stands, this comes before a hash of its code.
+OWN_BUILD = "+code."
 Status = Literal["ok", "unsupported", "error", "timeout", "memory", "crashed"]
-# The fields that a line of version 1 lacks, and what they read as. A later line leaves out the empty ones.
-_SINCE_VERSION_2: dict[str, Any] = {
-    "score_revision": 1,
-    "ladder": None,
-    "rung": None,
-    "rank_by": None,
-    "extra_sources": {},
-    "n_planned_tasks": None,
-    "point": {},
+# The version that added each later field, and what it reads as before. A line leaves out the empty ones.
+_LATER: dict[str, tuple[int, Any]] = {
+    "score_revision": (2, 1),
+    "ladder": (2, None),
+    "rung": (2, None),
+    "rank_by": (2, None),
+    "extra_sources": (2, {}),
+    "n_planned_tasks": (2, None),
+    "point": (2, {}),
+    "sources": (3, {}),
+    "lacked": (3, None),
 }
+_WHOLE_SOURCE = "#"
 
 
 class RunId(NamedTuple):
@@ -42,7 +48,7 @@ class _Run(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
-    schema_version: Literal[1, 2] = 1
+    schema_version: Literal[1, 2, 3] = 1
     learner: str
     task: str
     world: Count
@@ -82,7 +88,9 @@ class Record(_ScoredRun):
     entry_point: str
     settings: dict[str, JsonValue]
     source_hash: str
+    sources: dict[str, str] = Field(default_factory=dict)
     extra_sources: dict[str, str] = Field(default_factory=dict)
+    lacked: str | None = None
     key: str
     task_hash: str
     budget: Count
@@ -121,6 +129,19 @@ class Record(_ScoredRun):
         """Whether the run ended in an error, a crash or at a limit. Declining a task does not count."""
         return self.status not in ("ok", "unsupported")
 
+    @property
+    def used(self) -> dict[str, str]:
+        """The hash of each of the learner's files, and the version of each package that the run loaded.
+
+        Runs that disagree on any of these are of different learners. Earlier versions of the format list the
+        packages that were installed, loaded or not, so those do not count.
+        """
+        return account(
+            self.source_hash,
+            self.extra_sources | self.sources,
+            self.dependencies if self.schema_version > 2 else {},
+        )
+
     def __getitem__(self, name: str) -> Any:
         return self.__dict__[name]
 
@@ -129,16 +150,16 @@ class Record(_ScoredRun):
         metrics = TRACKS[self.track].metrics.values()
         absent = _SCORES.keys() - {metric.name for metric in metrics if metric.added <= self.score_revision}
         absent |= {
-            name for name, default in _SINCE_VERSION_2.items() if self.schema_version == 1 or not self[name]
+            name for name, (since, _) in _LATER.items() if self.schema_version < since or not self[name]
         }
         return self.model_dump_json(exclude=absent).encode() + b"\n"
 
     @model_validator(mode="after")
     def _check_later_fields(self) -> "Record":
         check_place(self.ladder, self.rung)
-        for name, default in _SINCE_VERSION_2.items() if self.schema_version == 1 else ():
-            if self[name] != default:
-                raise ValueError(f"a record with {name} = {self[name]!r:.60} needs schema_version 2")
+        for name, (since, default) in _LATER.items():
+            if self.schema_version < since and self[name] != default:
+                raise ValueError(f"a record with {name} = {self[name]!r:.60} needs schema_version {since}")
         return self
 
     @model_validator(mode="after")
@@ -191,12 +212,60 @@ def parse_records(lines: Iterable[bytes], origin: str, first_line: int = 1) -> I
             raise UsageError(f"Line {number} of {origin} is not a record ({_cause(line, error)}).") from None
 
 
-def changed_source(record: Record, hashes: dict[str, str]) -> str | None:
-    """Return the name of a file in `record.extra_sources` that has another hash in `hashes`, if any has."""
-    for label, own_hash in record.extra_sources.items():
-        if hashes.get(label, own_hash) != own_hash:
-            return label.rpartition("#")[0]
+def account(source_hash: str, files: Mapping[str, str], packages: Mapping[str, str]) -> dict[str, str]:
+    """Return a learner's hashes and versions as one dictionary, which `change_in` compares."""
+    used = {**files, _WHOLE_SOURCE: source_hash, **packages}
+    if "python" in used:  # Its patch releases compute alike.
+        used["python"] = ".".join(used["python"].split(".")[:2])
+    return used
+
+
+def change_in(earlier: Mapping[str, str], later: Mapping[str, str]) -> str | None:
+    """Name the first thing of which two accounts have different versions. What only one has does not count.
+
+    >>> change_in({"net.py#a1": "0f", "jax": "0.4"}, {"jax": "0.5", "optax": "0.2"})
+    "the package 'jax' (0.4 against 0.5)"
+    """
+    for name, version in earlier.items():
+        if later.get(name, version) != version:
+            if "#" not in name:
+                return f"the package {name!r} ({version} against {later[name]})"
+            return "the learner's source" if name == _WHOLE_SOURCE else repr(name.rpartition("#")[0])
     return None
+
+
+def first_change(records: Iterable[Record]) -> str | None:
+    """Name a file or a package of which these runs of one learner used two versions, if there is one."""
+    used: dict[str, str] = {}
+    for record in records:
+        own = record.used
+        if change := change_in(used, own):
+            return change
+        used |= own
+    return None
+
+
+def run_stamp(record: Record) -> bytes:
+    """Return the last bytes of a run's arrays and of its model, which tell them from any other run's."""
+    identity = record.settings, record.source_hash, record.key, record.task_hash, record.run
+    return f"\nsparse-envs run {digest(*identity)}\n".encode()
+
+
+def read_run_file(results: str | PathLike[str], record: Record, suffix: str) -> bytes:
+    """Return the content of a run's arrays (`.npz`) or model (`.pkl`).
+
+    Raises:
+        OSError: if the file cannot be read.
+        UsageError: if it is not this run's. The files of records before version 3 do not say whose they are.
+    """
+    path = run_file(results, record.run, suffix)
+    content = path.read_bytes()
+    is_stamped = record.schema_version > 2 or re.search(rb"\nsparse-envs run \w+\n$", content[-64:])
+    if is_stamped and not content.endswith(run_stamp(record)):
+        raise UsageError(
+            f"{path} is damaged, or belongs to another run. Put the right file back, or use --rerun all."
+        )
+    return content
 
 
 def runs_folder(results: str | PathLike[str]) -> Path:

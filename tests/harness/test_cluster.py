@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import sparse_envs
 from sparse_harness import UsageError, evaluate, load_model, sweep
 from sparse_harness.records import RunId
 from sparse_harness.running.dispatch.worker_handle import Worker
@@ -19,18 +21,18 @@ from sparse_harness.suites import find_task, load_suite
 
 distributed = pytest.importorskip("distributed")
 COUNTED = f"{Path(__file__).parents[1] / 'fixtures' / 'counted.py'}:learn"
+ON_LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
+WORKER = ["--host", "127.0.0.1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 @pytest.fixture
 def cluster(folder):
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    ) as running:
+    with distributed.LocalCluster(**ON_LOOPBACK, n_workers=2, threads_per_worker=1) as running:
         yield running
 
 
@@ -115,3 +117,25 @@ def test_a_users_recording_reaches_workers_that_cannot_see_its_file(cluster, res
 
     monkeypatch.setattr("sparse_harness.running.planning.tasks.load_suite", load_and_remove)
     assert results(evaluate("raw", suite="own.toml", cluster=cluster.scheduler_address)) == results(local)
+
+
+@pytest.mark.slow
+def test_a_worker_at_another_commit_of_the_same_version_is_refused(folder):
+    other = folder / "other"
+    shutil.copytree(Path(sparse_envs.__file__).parent, other / "sparse_envs")
+    with (other / "sparse_envs" / "world.py").open("a") as file:
+        file.write("# another commit\n")
+    with (
+        distributed.LocalCluster(**ON_LOOPBACK, n_workers=0) as cluster,
+        subprocess.Popen(
+            [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, *WORKER],
+            env=os.environ | {"PYTHONPATH": str(other)},
+            stderr=subprocess.DEVNULL,
+        ) as worker,
+    ):
+        try:
+            with pytest.raises(UsageError, match=r"A worker has sparse-envs .*Install the same commit"):
+                evaluate("raw", cluster=cluster.scheduler_address, out="r.jsonl")
+        finally:
+            worker.kill()
+    assert not Path("r.jsonl").exists()

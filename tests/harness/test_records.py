@@ -11,6 +11,7 @@ from sparse_harness.tracks.metric import SCORE_REVISION
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "records_v1.jsonl"
 VERSION_2 = FIXTURE.with_name("records_v2.jsonl")
+VERSION_3 = FIXTURE.with_name("records_v3.jsonl")
 LINES = [json.loads(line) for line in FIXTURE.read_text().splitlines()]
 
 
@@ -38,7 +39,7 @@ def test_version_2_opens_whole():
     assert ["ladder" in line for line in lines] == [True, False, False]
 
 
-@pytest.mark.parametrize("path", [FIXTURE, VERSION_2], ids=["1", "2"])
+@pytest.mark.parametrize("path", [FIXTURE, VERSION_2, VERSION_3], ids=["1", "2", "3"])
 def test_a_record_is_written_again_as_it_was_read(path):
     assert b"".join(record.line() for record in load_records(path)) == path.read_bytes()
 
@@ -78,7 +79,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"schema_version": 3, "new": 1}, "Upgrade sparse-envs"),
+        ({"schema_version": 4, "new": 1}, "Upgrade sparse-envs"),
         ({"schema_version": "1"}, "the text '1'. Write the number without quotes"),
         ({"schema_version": 0}, "a whole number from 1"),
         ({"score_revision": 2}, "needs schema_version 2"),

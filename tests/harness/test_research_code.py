@@ -253,3 +253,29 @@ def test_a_learners_warning_of_a_missing_extra_reaches_the_caller(tmp_path):
     with pytest.warns(MissingExtraWarning, match=r"^It would do better with torch\.$"):
         (record,) = evaluate(str(learner), tasks=["increment-5"], worlds=1, out=None)
     assert record.status == "ok"
+
+
+@pytest.mark.parametrize("way", ["import torch", "torch = __import__('tor' + 'ch')"])
+@pytest.mark.slow
+def test_torch_is_seeded_when_a_new_interpreter_imports_it_late(folder, monkeypatch, way):
+    write(
+        late="from sparse_harness import Model\n"
+        f"def learn(problem):\n    {way}\n    problem.collect()\n"
+        "    return Model(torch.randn(5, problem.n_obs).numpy())"
+    )
+    forked = evaluate("late.py", **ONE_RUN)
+    monkeypatch.setenv("SPARSE_ENVS_START", "spawn")
+    spawned = evaluate("late.py", **ONE_RUN)
+    assert spawned[0].mcc == forked[0].mcc > 0
+    assert "torch" in spawned[0].dependencies
+
+
+def test_a_host_ends_with_its_worker_although_another_process_is_its_parent():
+    """In a venv on Windows, python.exe is a launcher whose child is the real interpreter."""
+    host = [sys.executable, "-c", "from sparse_harness.running.host.main import main; main()"]
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as worker:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([*host, str(worker.pid), "spawn"], **pipes) as process:
+            assert process.stdout.read(1)  # It says that it is ready.
+            worker.kill()
+            assert process.wait(30) == 1

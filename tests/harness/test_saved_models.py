@@ -63,7 +63,9 @@ from sparse_harness import Model
 class Encoder(torch.nn.Module):
     def __init__(self, n_in, n_out):
         super().__init__()
-        self.layers = torch.nn.Sequential(torch.nn.Linear(n_in, n_out), torch.nn.Dropout())
+        self.layers = torch.nn.Sequential(
+            torch.nn.utils.parametrizations.orthogonal(torch.nn.Linear(n_in, n_out)), torch.nn.Dropout()
+        )
 
     def forward(self, seen):
         return self.layers(seen)
@@ -104,9 +106,11 @@ print([score(model, task_env("increment-5", world)).solved for world in (0, 1)])
         with pytest.raises(UsageError, match=cause):
             load_model("r.jsonl", **options)
     file = Path("r.jsonl.runs/increment-5-w0-r0.pkl")
-    file.write_bytes(file.read_bytes()[:50])
-    with pytest.raises(UsageError, match="is damaged"):
-        load_model("r.jsonl")
+    for content in (file.read_bytes()[:50], file.with_name("increment-5-w1-r0.pkl").read_bytes()):
+        file.write_bytes(content)
+        with pytest.raises(UsageError, match="is damaged, or belongs to another run"):
+            load_model("r.jsonl")
+    assert not Path("unpickled").exists()
     file.unlink()
     with pytest.raises(UsageError, match="--save-models --rerun all"):
         load_model("r.jsonl")
@@ -149,11 +153,13 @@ def test_a_model_that_cannot_be_saved_keeps_its_score(kind, cause, folder, resul
     assert cause in Path("r.jsonl.runs/increment-5-w1-r0.log").read_text()
 
 
-@pytest.mark.slow
-def test_a_rerun_leaves_no_model_of_the_earlier_run(folder):
+def test_a_rerun_sets_the_models_aside_with_their_records(folder):
     evaluate("pca", save_models=True, **ONE)
-    assert score(load_model("r.jsonl"), task_env("increment-5")).valid
+    kept = {file.name: file.read_bytes() for file in Path("r.jsonl.runs").glob("increment-5-*")}
     evaluate("pca", rerun="all", **ONE)
+    aside = Path("r.jsonl.runs/replaced-1.jsonl")
+    assert {file.name: file.read_bytes() for file in Path(f"{aside}.runs").iterdir()} == kept
+    assert score(load_model(aside), task_env("increment-5")).valid
     with pytest.raises(UsageError, match="no saved model"):
         load_model("r.jsonl")
 

@@ -30,7 +30,7 @@ def flatten(data: Transitions, linear: Steps, seed: int, effort: float) -> Calla
         return None
     if find_spec("torch") is None:
         warnings.warn(
-            "basis-search needs torch for images and curved mixings, and will probably fail without it. "
+            "basis-search needs torch for images and curved mixings. "
             "Install sparse-envs again with [torch] after its name or path.",
             MissingExtraWarning,
             stacklevel=3,

@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.records import Record, changed_source
+from sparse_harness.records import Record, first_change
 from sparse_harness.references import ORACLE, OUTSIDE, REFERENCES
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
 from sparse_harness.reporting.task_result import TaskResult
@@ -170,11 +170,8 @@ def learner_result(given: list[Record], track: Track, suites: LongSuites) -> Lea
 
 
 def _refuse_mixed_sources(records: list[Record]) -> None:
-    hashes: dict[str, str] = {}
-    for record in records:
-        if file := changed_source(record, hashes):
-            raise UsageError(
-                f"The runs named {record.learner!r} used different versions of {file!r}. Keep them apart, "
-                "or run each with its own --name."
-            )
-        hashes |= record.extra_sources
+    if change := first_change(records):
+        raise UsageError(
+            f"The runs named {records[0].learner!r} used different versions of {change}. Keep them apart, "
+            "or run each with its own --name."
+        )

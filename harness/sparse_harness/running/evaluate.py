@@ -1,7 +1,6 @@
 """Runs a learner on tasks, from Python or for the command line."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -87,5 +86,8 @@ def run_plan(plan: Plan, out: Path | None, execution: Execution) -> None:
     Raises:
         UsageError: as `evaluate` does.
     """
-    with nullcontext([None]) if out is None else open_stores({out: plan}, execution.rerun, out) as stores:
+    if out is None:
+        execution.finish([plan], [None])
+        return
+    with open_stores({out: plan}, execution.rerun, out, runs_here=execution.cluster is None) as stores:
         execution.finish([plan], stores)

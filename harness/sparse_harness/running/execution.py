@@ -1,14 +1,13 @@
 """Does the runs that some plans still lack, and keeps each in its plan's results file."""
 
-import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sparse_envs.arguments import check_choice, check_count
 from sparse_harness.errors import MissingExtraWarning, UsageError
-from sparse_harness.records import Record, RunId, changed_source, run_file
+from sparse_harness.records import Record, RunId, change_in, run_file
 from sparse_harness.running.dispatch.cluster import run_on_cluster
 from sparse_harness.running.dispatch.local import run_locally
 from sparse_harness.running.planning.job import Job, Result
@@ -44,25 +43,32 @@ class Execution:
         except ValueError as error:
             raise UsageError(str(error)) from None
 
-    def finish(self, plans: Sequence[Plan], stores: Sequence[Store | None]) -> None:
+    def finish(
+        self, plans: Sequence[Plan], stores: Sequence[Store | None], others: Iterable[Record] = ()
+    ) -> None:
         """Do each plan's runs that its store does not hold yet. A plan without a store writes nothing.
+
+        Args:
+            others: earlier runs in other files, which a learner's new runs must agree with as well.
 
         Raises:
             UsageError: for a fault that later runs would meet too, or a file that cannot be written.
         """
         pending: list[tuple[int, RunId]] = []
-        hashes: dict[str, dict[str, str]] = defaultdict(dict)
+        used: dict[str, dict[str, str]] = defaultdict(dict)
+        for record in others:
+            used[record.learner] |= record.used
         for number, (plan, store) in enumerate(zip(plans, stores, strict=True)):
             pending += [(number, run) for run in plan.runs() if store is None or run not in store.finished]
             if store is not None:
-                hashes[plan.name] |= store.extra_sources
+                used[plan.name] |= store.used
                 _warn_of_absent_models(plan, store)
         n_planned = sum(1 for plan in plans for _ in plan.runs())
         self.on_start(n_planned - len(pending), n_planned)
 
         def keep(job: Job, result: Result) -> None:
             plan = plans[job.plan_number]
-            self.on_record(_keep(plan, stores[job.plan_number], job, result, hashes[plan.name]))
+            self.on_record(_keep(plan, stores[job.plan_number], job, result, used[plan.name]))
 
         self.dispatch((plans[number].job(run, number) for number, run in pending), len(pending), keep)
 
@@ -74,22 +80,22 @@ class Execution:
             run_locally(jobs, keep, min(self.jobs, n_jobs))
 
 
-def _keep(plan: Plan, store: Store | None, job: Job, result: Result, hashes: dict[str, str]) -> Record:
-    """Make a run's record and store it. `hashes` are the extra sources of the learner's runs so far."""
+def _keep(plan: Plan, store: Store | None, job: Job, result: Result, used: dict[str, str]) -> Record:
+    """Make a run's record and store it. `used` is the account of the learner's runs so far."""
     record = plan.record(job, result)
-    if file := changed_source(record, hashes):
+    if change := change_in(used, record.used):
         raise UsageError(
-            f"{file!r} has changed since the earlier runs, which are kept. Undo the change, use "
-            "another --out, or add --rerun all to start again."
+            f"This run used another version of {change} than the earlier runs, which are kept. Undo the "
+            "change, use another --out, or add --rerun all to start again."
         )
-    hashes.update(record.extra_sources)
+    used.update(record.used)
     if store is not None:
-        store.append(record, result, plan.extra_sources(job, result))
+        store.append(record, result, plan.found_files(job, result))
     if result.unsaved:
         warnings.warn(f"A model of {plan.name} is scored, but not saved. {result.unsaved}", stacklevel=1)
-    # The learner has a process of its own, so its warnings arrive as text among its output.
-    for message in re.findall(r": MissingExtraWarning: (.+)", result.output.decode(errors="replace")):
-        warnings.warn(message.strip(), MissingExtraWarning, stacklevel=1)
+    if record.lacked:
+        advice = "Such runs are not ranked, and repeating the command does them again."
+        warnings.warn(f"{record.lacked} {advice}", MissingExtraWarning, stacklevel=1)
     return record
 
 

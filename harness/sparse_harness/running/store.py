@@ -1,22 +1,39 @@
 """The results file of a running command. A record is on disk before the run counts as finished."""
 
 import errno
-import itertools
+import io
 import os
+import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, RunId, changed_source, parse_records, run_file, runs_folder
+from sparse_harness.records import (
+    Record,
+    RunId,
+    account,
+    change_in,
+    load_records,
+    parse_records,
+    run_file,
+    run_stamp,
+    runs_folder,
+)
+from sparse_harness.running.learners.packages import installed_versions
+from sparse_harness.running.learners.sources import file_hash, relative_path, source_label
 from sparse_harness.running.lock import locked
 from sparse_harness.running.planning.job import Result
 from sparse_harness.running.planning.plan import Plan
 from sparse_harness.running.planning.provenance import public_settings
-from sparse_harness.running.source_list import SourceList
 from sparse_harness.seeds import digest
 from sparse_harness.settings import setting_changes
+from sparse_harness.tracks.metric import SCORE_REVISION
+from sparse_harness.writing import replacing, write_whole
+
+_RUN_FILES = (".log", ".npz", ".pkl")
 
 
 class Store:
@@ -26,16 +43,18 @@ class Store:
         path: the file.
         finished: the runs that it held when it was opened.
         scored: those of them that had a model to score.
-        extra_sources: those of all these runs together.
+        used: the account of all these runs together.
     """
 
-    def __init__(self, path: Path, plan: Plan, rerun: str | None, check_lock: Callable[[], None]) -> None:
+    def __init__(
+        self, path: Path, plan: Plan, rerun: str | None, check_lock: Callable[[], None], *, runs_here: bool
+    ) -> None:
         self.finished: set[RunId] = set()
         self.scored: set[RunId] = set()
-        self.extra_sources: dict[str, str] = {}
+        self.used: dict[str, str] = {}
         self.path = path
         self._check_lock = check_lock
-        self._sources = SourceList(path, plan.learner_folder)
+        self._places = _Places(path, plan, runs_here=runs_here)
         if path.exists():
             self._resume(plan, rerun)
 
@@ -45,19 +64,18 @@ class Store:
         Args:
             record: becomes the file's last line.
             result: holds the run's output, arrays and model, which go into the folder beside the file.
-            source_paths: where the record's `extra_sources` lie, seen from the learner's folder.
+            source_paths: where the files that the run found lie, seen from the learner's folder.
 
         Raises:
             UsageError: if the file cannot be written, or its lock is lost. It then ends with a whole record.
         """
         self._check_lock()
+        stamp = run_stamp(record)
+        arrays = result.arrays and _with_comment(result.arrays, stamp)
+        model = result.model and result.model + stamp  # Unpickling stops before it.
         with _writing(self.path):
-            self._sources.add(source_paths)
-            for suffix, content in {
-                ".log": result.output,
-                ".npz": result.arrays,
-                ".pkl": result.model,
-            }.items():
+            self._places.add(source_paths, result.used.folders)
+            for suffix, content in zip(_RUN_FILES, (result.output, arrays, model), strict=True):
                 file = run_file(self.path, record.run, suffix)
                 file.unlink(missing_ok=True)
                 if content:
@@ -83,7 +101,6 @@ class Store:
         replaced = set()
         last = b"\n"
         settings = public_settings(plan.settings)
-        hashes = self._sources.current_hashes()
         for record, line in self._lines():
             last = line
             if record is None:
@@ -92,19 +109,20 @@ class Store:
                 raise UsageError(
                     f"{self.path} holds runs of {record.learner!r}, not {plan.name!r}. Use another --out."
                 )
-            change = _change(record, plan, settings, hashes)
+            change = _change(record, plan, settings, self._places.account_for(record))
             if change is not None and rerun != "all":
                 raise UsageError(
                     f"{self.path} holds runs with {change}. Use another --out or --name, or --rerun all to "
                     "set them aside and start again."
                 )
-            if change or (record.run in planned and (rerun == "all" or (rerun and record.failed))):
+            is_due = record.lacked or rerun == "all" or (rerun and record.failed)
+            if change or (record.run in planned and is_due):
                 replaced.add(record.run)
                 continue
             self.finished.add(record.run)
             if record.status == "ok":
                 self.scored.add(record.run)
-            self.extra_sources |= record.extra_sources
+            self.used |= record.used
             if record.run in planned:
                 limits = record.time_limit_s, record.memory_limit_mb
                 same_limits.add(limits == plan.limited(record.task).limits)
@@ -115,22 +133,34 @@ class Store:
             )
         if replaced or not last.endswith(b"\n"):
             self._rewrite(replaced)
+        self._move_aside()
 
     def _rewrite(self, replaced: set[RunId]) -> None:
         """Swap in a copy without `replaced` or a torn last line. The replaced records are kept beside it."""
-        folder = runs_folder(self.path)
-        draft = folder / "draft.jsonl"
         aside: list[bytes] = []
-        with draft.open("wb") as file:
+        with replacing(self.path) as file:
             for record, line in self._lines():
                 if record is not None:
                     (aside.append if record.run in replaced else file.write)(line.rstrip() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        if aside:
-            backups = (folder / f"replaced-{number}.jsonl" for number in itertools.count(1))
-            next(backup for backup in backups if not backup.exists()).write_bytes(b"".join(aside))
-        draft.replace(self.path.resolve())
+            if aside:
+                write_whole(self._backup(self._last_backup() + 1), b"".join(aside))
+
+    def _move_aside(self) -> None:
+        """Move the files of the runs that were last replaced to their records, unless that has been done."""
+        backup = self._backup(self._last_backup())
+        for run in {record.run for record in load_records(backup)} - self.finished if backup.exists() else ():
+            for suffix in _RUN_FILES:
+                source, target = run_file(self.path, run, suffix), run_file(backup, run, suffix)
+                if source.exists() and not target.exists():
+                    target.parent.mkdir(exist_ok=True)
+                    source.rename(target)
+
+    def _last_backup(self) -> int:
+        names = "/".join(os.listdir(runs_folder(self.path)))
+        return max(map(int, re.findall(r"(?:^|/)replaced-(\d+)\.jsonl", names)), default=0)
+
+    def _backup(self, number: int) -> Path:
+        return runs_folder(self.path) / f"replaced-{number}.jsonl"
 
     def _lines(self) -> Iterator[tuple[Record | None, bytes]]:
         with self.path.open("rb") as file:
@@ -138,14 +168,57 @@ class Store:
                 yield next(parse_records([line], str(self.path), number), None), line
 
 
+class _Places:
+    """Where a results file's runs found their files and packages, so that a change is seen before any run.
+
+    Records name no folder, so the paths are listed beside the file, as they lead from the learner's folder.
+    """
+
+    def __init__(self, results: Path, plan: Plan, *, runs_here: bool) -> None:
+        self._file = runs_folder(results) / "sources.txt"
+        self._plan = plan
+        self._runs_here = runs_here
+        lines = self._file.read_bytes().splitlines() if self._file.exists() else []
+        self._paths = set(map(os.fsdecode, lines))
+        self._folders: list[str] = []
+        self._hashes = dict(plan.sent_files)
+        self._versions: dict[str, str] = {}
+        self._sought: set[str] = set()
+        for path in sorted(self._paths):
+            place = plan.learner_folder / path
+            with suppress(OSError, ValueError):
+                if place.is_dir():
+                    self._folders.append(str(place))
+                else:
+                    self._hashes[source_label(path)] = file_hash(place)
+
+    def add(self, files: Iterable[str], folders: set[str]) -> None:
+        """List the `files`, and those of the packages' `folders` that only the learner itself searches."""
+        hidden = folders - set(self._plan.learner.search_path)
+        paths = self._paths | {*files, *(relative_path(each, self._plan.learner_folder) for each in hidden)}
+        if paths != self._paths:
+            write_whole(self._file, b"".join(os.fsencode(path) + b"\n" for path in sorted(paths)))
+            self._paths = paths
+
+    def account_for(self, record: Record) -> dict[str, str]:
+        """Return the present hashes and versions of all that a run used, as far as this machine has them."""
+        if self._runs_here and (names := record.dependencies.keys() - self._sought):
+            self._versions |= installed_versions(names, [*self._folders, *self._plan.learner.search_path])
+            self._sought |= names
+        return account(self._plan.learner.source_hash, self._hashes, self._versions)
+
+
 @contextmanager
-def open_stores(plans: Mapping[Path, Plan], rerun: str | None, lock: Path) -> Iterator[list[Store]]:
+def open_stores(
+    plans: Mapping[Path, Plan], rerun: str | None, lock: Path, *, runs_here: bool = True
+) -> Iterator[list[Store]]:
     """Lock results files and resume them.
 
     Args:
         plans: what the command asks for, by file. A file need not exist, but must agree with its plan.
         rerun: `"failed"` or `"all"`, to take those of the plans' runs out of the files.
         lock: the path whose lock stands for them all.
+        runs_here: whether the runs will use this machine's packages, and not a cluster's.
 
     Raises:
         UsageError: if the lock is in use, or a file cannot be written or differs from its plan.
@@ -161,8 +234,15 @@ def open_stores(plans: Mapping[Path, Plan], rerun: str | None, lock: Path) -> It
         stores = []
         for path, plan in plans.items():
             with _writing(path):
-                stores.append(Store(path, plan, rerun, check_lock))
+                stores.append(Store(path, plan, rerun, check_lock, runs_here=runs_here))
         yield stores
+
+
+def _with_comment(archive: bytes, comment: bytes) -> bytes:
+    file = io.BytesIO(archive)
+    with zipfile.ZipFile(file, "a") as opened:
+        opened.comment = comment
+    return file.getvalue()
 
 
 @contextmanager
@@ -175,13 +255,13 @@ def _writing(path: Path) -> Iterator[None]:
         raise UsageError(f"Cannot write {path}: {error.strerror}.{advice}") from None
 
 
-def _change(record: Record, plan: Plan, settings: dict[str, Any], hashes: dict[str, str]) -> str | None:
+def _change(record: Record, plan: Plan, settings: dict[str, Any], used: dict[str, str]) -> str | None:
     """Say how a record's identity differs from the plan's, if it does."""
     task = plan.tasks.get(record.task)
-    if record.source_hash != plan.learner.source_hash:
-        return "another version of the learner's source"
-    if file := changed_source(record, hashes):
-        return f"another version of {file!r}"
+    if record.score_revision != SCORE_REVISION:
+        return f"revision {record.score_revision} of the scores, and today's is {SCORE_REVISION}"
+    if change := change_in(record.used, used):
+        return f"another version of {change}"
     if digest(record.settings) != digest(settings):
         return f"other settings ({setting_changes(record.settings, settings)})"
     if record.key != plan.key:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, changed_source, load_records, slug
+from sparse_harness.records import Record, change_in, load_records, slug
 from sparse_harness.seeds import digest
 from sparse_harness.settings import setting_changes, value_text
 from sparse_harness.sweeps.axes import Point, task_part
@@ -38,7 +38,7 @@ def folder_records(folder: Path, but: Collection[Path] = ()) -> list[Record]:
 def check_together(records: Iterable[Record]) -> None:
     """Raise a `UsageError` unless the records differ only in their learners and in their points' values."""
     firsts: dict[Any, Record] = {}
-    hashes: dict[str, dict[str, str]] = {}
+    used: dict[str, dict[str, str]] = {}
     for record in records:
         first = firsts.setdefault(None, record)
         shared = {
@@ -55,15 +55,13 @@ def check_together(records: Iterable[Record]) -> None:
         twin = firsts.setdefault((record.task, digest(task_part(record.point))), record)
         if twin.task_hash != record.task_hash:
             raise UsageError(f"The task {record.task!r} has two definitions in these sweeps. {_APART}")
-        _check_learner(
-            firsts.setdefault(record.learner, record), record, hashes.setdefault(record.learner, {})
-        )
+        _check_learner(firsts.setdefault(record.learner, record), record, used.setdefault(record.learner, {}))
 
 
-def _check_learner(first: Record, record: Record, hashes: dict[str, str]) -> None:
-    if first.source_hash != record.source_hash or changed_source(record, hashes):
-        raise UsageError(f"The points of {record.learner!r} have different versions of its source. {_RENAME}")
-    hashes |= record.extra_sources
+def _check_learner(first: Record, record: Record, used: dict[str, str]) -> None:
+    if change := change_in(used, record.used):
+        raise UsageError(f"The points of {record.learner!r} have different versions of {change}. {_RENAME}")
+    used |= record.used
     one, other = ({k: v for k, v in each.settings.items() if k not in each.point} for each in (first, record))
     if one != other:
         raise UsageError(

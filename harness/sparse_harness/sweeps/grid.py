@@ -15,7 +15,7 @@ from sparse_harness.reporting.results import led_by
 from sparse_harness.running.execution import Execution
 from sparse_harness.running.planning.job import Result
 from sparse_harness.running.planning.plan import Plan, make_plan
-from sparse_harness.running.planning.provenance import machine_fields, public_settings
+from sparse_harness.running.planning.provenance import public_settings
 from sparse_harness.running.store import Store, open_stores
 from sparse_harness.seeds import DEV_KEY, digest
 from sparse_harness.sweeps.axes import Point, grid_points, setting_part, task_part, tasks_at
@@ -109,14 +109,17 @@ class Grid:
         if folder.exists() and not folder.is_dir():
             raise UsageError(f"{folder} is not a folder. A sweep writes a results file for each point.")
         files = {path: plan for base in self.learners for path, plan in self.files(base, folder).items()}
-        check_together([*folder_records(folder, but=files), *map(_sample_record, plans)])
+        others = folder_records(folder, but=files)
+        check_together([*others, *map(_sample_record, plans)])
         _check_settings([plan for path, plan in files.items() if not path.exists()], execution)
         with ExitStack() as stack:
             stores: list[Store] = []
             for base in self.learners:  # A lock for each, so that other learners can share the folder.
                 lock = folder / f"{slug(base.name)}{base.shard_suffix}"
-                stores += stack.enter_context(open_stores(self.files(base, folder), execution.rerun, lock))
-            execution.finish(plans, stores)
+                own = self.files(base, folder)
+                opened = open_stores(own, execution.rerun, lock, runs_here=execution.cluster is None)
+                stores += stack.enter_context(opened)
+            execution.finish(plans, stores, others)
 
 
 def plan_grid(
@@ -159,7 +162,7 @@ def _first_run(plan: Plan) -> RunId:
 
 def _sample_record(plan: Plan) -> Record:
     """Return a record with the identity that the plan's own will have."""
-    return plan.record(plan.job(_first_run(plan)), Result(status="unsupported", fields=machine_fields()))
+    return plan.record(plan.job(_first_run(plan)), Result(status="unsupported"))
 
 
 def _check_settings(plans: list[Plan], execution: Execution) -> None:

@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
-import sparse_envs
 from sparse_harness.errors import UsageError
 from sparse_harness.running.dispatch.worker_handle import Worker
 from sparse_harness.running.learners.loading import missing_extra
+from sparse_harness.running.learners.packages import own_version
 from sparse_harness.running.planning.job import Job, Result
 
 CONNECT_S = 10
@@ -35,13 +35,14 @@ def run_on_cluster(jobs: Iterator[Job], keep: Callable[[Job, Result], None], add
         UsageError: if Dask is not installed, the scheduler is lost, the cluster cannot do a job, or a worker
             or `keep` raises it.
     """
+    version = own_version()
     with _connect(address) as client:
         submitted: dict[str, Job] = {}
         finished = queue.SimpleQueue[Any]()
         while True:
             with _needing_scheduler(address):
                 for job in islice(jobs, _IN_FLIGHT - len(submitted)):
-                    future = client.submit(_run, job, sparse_envs.__version__, pure=False)
+                    future = client.submit(_run, job, version, pure=False)
                     future.add_done_callback(finished.put)
                     submitted[future.key] = job
                 if not submitted:
@@ -103,15 +104,13 @@ def _result(future: Any) -> Result:
         raise UsageError(str(error))
     raise UsageError(
         f"The cluster could not do a run ({type(error).__name__}: {error}). The finished runs are kept. "
-        "Check that every worker has sparse-envs and stays alive, and repeat the command."
+        "Check that every worker has this commit of sparse-envs and stays alive, and repeat the command."
     )
 
 
 def _run(job: Job, version: str) -> Result:
-    if version != sparse_envs.__version__:
-        raise UsageError(
-            f"A worker has sparse-envs {sparse_envs.__version__}, not {version}. Install the same."
-        )
+    if (here := own_version()) != version:
+        raise UsageError(f"A worker has sparse-envs {here}, not {version}. Install the same commit on all.")
     try:
         worker = _idle.get_nowait()
     except queue.Empty:

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from sparse_harness.errors import UsageError
 from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.planning.provenance import machine_fields
 from sparse_harness.running.processes import system
 
 # A scheduler ends a job's processes one by one. A second try that began at once would be caught too.
@@ -60,7 +59,7 @@ class Worker:
             raise InterruptedError
         if reply is None:
             error = f"The process that held the world {system.describe_exit(_end(process))}."
-            return Result(status="crashed", error=error, fields=machine_fields(), interrupted=True)
+            return Result(status="crashed", error=error, interrupted=True)
         if isinstance(reply, UsageError):
             raise reply
         return reply

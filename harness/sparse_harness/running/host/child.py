@@ -20,16 +20,23 @@ from sparse_harness.contract.recording import Recording
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.numeric import as_numpy
 from sparse_harness.running.host.link import Link
-from sparse_harness.running.learners.extra_sources import SourceWatch
 from sparse_harness.running.learners.finding import Learner
-from sparse_harness.running.learners.loading import call, describe, load, out_of_memory, own_traceback
+from sparse_harness.running.learners.loading import (
+    call,
+    describe,
+    load,
+    missing_module,
+    out_of_memory,
+    own_traceback,
+)
 from sparse_harness.running.learners.model_pickle import pickle_model
 from sparse_harness.running.learners.setting_checks import check_settings
 from sparse_harness.running.learners.snapshot import install_snapshot
+from sparse_harness.running.learners.watching import Watch
 from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 
 
-def serve_run(wire: Wire) -> None:
+def serve_run(wire: Wire, watch: Watch) -> None:
     """Do one run, and return when the worker at the other end of `wire` says that it is over.
 
     Raises:
@@ -40,14 +47,16 @@ def serve_run(wire: Wire) -> None:
     wire.send("ready", pid=pid)
     pickled, *buffers = wire.receive().arrays
     request = pickle.loads(pickled, buffers=buffers)  # Pickles come only from the harness, never go to it.
-    sources = SourceWatch(install_snapshot(request["learner"]))
+    learner = request["learner"]
+    folders = [request["folder"], os.path.dirname(learner.file or "") or request["folder"]]
+    watch.start(install_snapshot(learner), learner.libraries, folders)
     try:
         if checks := request.pop("checks"):
             _check(checks, **request)
-        model = _learn(wire, sources, **request)
+        model = _learn(wire, watch, **request)
         _send_model(wire, model)
         while (message := wire.receive()).kind != "end":
-            with _reporting(sources, wire):
+            with _reporting(watch, wire):
                 arrays, fields = _answer(model, message)
             wire.send("answer", arrays, **fields)
     except ConnectionLost:
@@ -72,15 +81,15 @@ def _check(checks: Any, learner: Learner, facts: Facts, folder: str, **_: Any) -
 
 
 def _learn(
-    wire: Wire, sources: SourceWatch, learner: Learner, settings: Any, facts: Facts, data: Any, folder: str
+    wire: Wire, watch: Watch, learner: Learner, settings: Any, facts: Facts, data: Any, folder: str
 ) -> Model:
     with suppress(OSError):  # A cluster's machines need not have it.
         os.chdir(folder)
-    with _reporting(sources, wire):
+    with _reporting(watch, wire):
         function = load(learner, settings, facts.seed)
     link = Link(wire, facts)
     problem = Problem(link.ledger, link.play_default) if data is None else Problem(Recording(facts, data))
-    with _reporting(sources, wire):
+    with _reporting(watch, wire):
         try:
             return call(function, problem, settings, learner.name)
         finally:
@@ -89,13 +98,16 @@ def _learn(
 
 
 @contextmanager
-def _reporting(sources: SourceWatch, wire: Wire) -> Iterator[None]:
-    """Afterwards, tell the worker which extra source files the learner has run, even if it raised."""
+def _reporting(watch: Watch, wire: Wire) -> Iterator[None]:
+    """Afterwards, tell the worker what the learner has used, even if it raised."""
     try:
         yield
+    except Exception as error:
+        watch.used.lacked = watch.used.lacked or missing_module(error)
+        raise
     finally:
-        if hashes := sources.take():
-            wire.send("sources", hashes=hashes)
+        if used := watch.news():
+            wire.send("used", **used.model_dump() | {"folders": sorted(used.folders)})
 
 
 def _send_progress(wire: Wire, problem: Problem) -> None:

@@ -33,7 +33,8 @@ class Learner:
         payload: its pickle, if no other process could import it.
         sources: the text of its module and of the local ones that this imports, by name.
         search_path: the folders from which it imports.
-        preload: the slow libraries that it imports.
+        libraries: the modules of installed packages that it imports.
+        preload: those of them that are slow to load.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Learner:
     payload: bytes | None = None
     sources: dict[str, Source] = field(default_factory=dict)
     search_path: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
 
 
@@ -177,6 +179,7 @@ def _learner(
         source_hash=source_hash(sources, extra),
         sources=sources,
         search_path=tuple(search_path),
+        libraries=tuple(sorted(outside)),
         preload=tuple(sorted(name for name in outside if name.partition(".")[0] in _PRELOADED)),
         **where,
     )

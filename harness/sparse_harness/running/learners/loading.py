@@ -7,7 +7,9 @@ import random
 import sys
 import traceback
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -34,11 +36,8 @@ def load(learner: Learner, settings: dict[str, Any], seed: int) -> Callable[...,
         UsageError: if importing it fails, or it cannot be called with these settings.
     """
     sys.argv = [learner.file or learner.name]
-    had_torch = "torch" in sys.modules
     seed_globals(seed)
     function = _import(learner)
-    if not had_torch and "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
     _check_call(function, learner, settings)
     return function
 
@@ -60,11 +59,42 @@ def call(function: Callable[..., Any], problem: Problem, settings: dict[str, Any
 
 
 def seed_globals(seed: int) -> None:
-    """Seed the global generators of Python, NumPy and, if it is loaded, torch, so that a run repeats."""
+    """Seed the global generators of Python, NumPy and torch, so that a run repeats.
+
+    If torch is not loaded yet, it is seeded as soon as it is.
+    """
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(seed)
+    else:
+        sys.meta_path[:] = [_TorchSeeder(seed), *(f for f in sys.meta_path if type(f) is not _TorchSeeder)]
+
+
+class _TorchSeeder:
+    """An import finder that has torch found as usual, and seeds it once it has loaded."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def find_spec(self, name: str, *place: Any) -> ModuleSpec | None:
+        if name != "torch":
+            return None
+        found = (finder.find_spec(name, *place) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, found), None)
+        if spec is not None and spec.origin is not None:
+            spec.loader = _SeedingLoader(spec.origin, self._seed)
+        return spec
+
+
+class _SeedingLoader(SourceFileLoader):
+    def __init__(self, path: str, seed: int) -> None:
+        super().__init__("torch", path)
+        self._seed = seed
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        module.manual_seed(self._seed)
 
 
 def missing_extra(user: str, module: str) -> UsageError:
@@ -74,6 +104,13 @@ def missing_extra(user: str, module: str) -> UsageError:
         f"{user} needs the {extra} extra. Install sparse-envs again with [{extra}] after its name or path, "
         f"as in pip install '.[{extra}]' for a clone."
     )
+
+
+def missing_module(error: BaseException | None) -> str | None:
+    """Say which module was not found, if that is the cause of an error."""
+    while error is not None and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__ or error.__context__
+    return None if error is None else f"The learner lacks a module: {error}."
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -14,7 +14,7 @@ from sparse_envs.vector import BatchVectorEnv
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.proxy import ProxyEnv
-from sparse_harness.running.learners.extra_sources import is_local
+from sparse_harness.running.learners.packages import is_own
 
 _CACHED_FUNCTION = type(lru_cache(print))
 # Installed like any library, even where an editable install makes its files look local.
@@ -51,7 +51,7 @@ def _is_own(module: Any) -> bool:
         return False
     file = Path(vars(module).get("__file__") or "")
     is_baseline = module.__name__.partition(".")[0] == _BASELINES
-    return file.suffix == ".py" and not is_baseline and is_local(file) and file.is_file()
+    return file.suffix == ".py" and not is_baseline and is_own(file) and file.is_file()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -66,6 +66,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             BatchVectorEnv,
         ):  # An agent often keeps the environment that it trained on.
             return SimpleNamespace, ()
+        torch = sys.modules.get("torch")
+        if torch and isinstance(obj, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(obj):
+            # torch refuses, since plain pickle could not find its class again. cloudpickle copies that class.
+            return object.__new__, (type(obj),), torch.nn.Module.__getstate__(obj)
         if isinstance(obj, cached_property):
             return cached_property, (obj.func,), {"attrname": obj.attrname}
         if (

@@ -3,16 +3,19 @@
 import ast
 import hashlib
 import importlib.util
-import site
+import os
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from sparse_harness.running.learners.packages import is_own
+from sparse_harness.seeds import digest
+
 _OURS = ("sparse_envs", "sparse_harness")
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_MAX_HASHED_BYTES = 2**24
 
 
 class Source(NamedTuple):
@@ -74,7 +77,7 @@ def gather(
         if spec is None or spec.origin is None:
             continue
         path = Path(spec.origin)
-        if path.suffix != ".py" or (top != package and is_installed(path)):
+        if path.suffix != ".py" or (top != package and not is_own(path)):
             outside.add(name)
             continue
         sources[name] = Source(path, path.read_bytes())
@@ -98,9 +101,28 @@ def text_hash(text: bytes) -> str:
     return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
-def is_installed(file: Path) -> bool:
-    """Whether a file belongs to the standard library or to this interpreter's installed packages."""
-    return any(map(file.is_relative_to, _INSTALLED))
+def file_hash(path: Path) -> str:
+    """Return the `text_hash` of a file. Of a large one, only its size and its first 16 MB count."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        return text_hash(file.read(_MAX_HASHED_BYTES) + (b"%d" % size if size > _MAX_HASHED_BYTES else b""))
+
+
+def relative_path(file: str | Path, folder: Path) -> str:
+    """Return the way from the learner's `folder` to a `file`, which is the same in any copy of a project."""
+    with suppress(ValueError):  # On Windows, none leads to another drive.
+        file = os.path.relpath(file, folder)
+    return Path(file).as_posix()
+
+
+def source_label(path: str) -> str:
+    """Return how records name the file at a `relative_path`, without any folder.
+
+    >>> source_label("../src/method.py").partition("#")[0]
+    'method.py'
+    """
+    name = PurePosixPath(path).name.encode(errors="replace").decode()
+    return f"{name}#{digest(path)[:6]}"
 
 
 def _locations(spec: ModuleSpec) -> list[str]:

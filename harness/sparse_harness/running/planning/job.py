@@ -5,6 +5,7 @@ from typing import Any
 
 from sparse_harness.records import RunId, Status
 from sparse_harness.running.learners.finding import Learner
+from sparse_harness.running.learners.watching import Used
 from sparse_harness.tasks import Task
 
 # Ends the error of a run that timed out for want of a core.
@@ -49,7 +50,7 @@ class Result:
         arrays: an npz file for pictures, or nothing.
         model: the learner's pickle of its model, or nothing. The harness only passes it on.
         unsaved: why there is no model, although the job asked for it and it was scored.
-        extra_sources: the hash of each local file that the run used and the source hash misses, by path.
+        used: what the learner's process used.
         interrupted: a signal from outside ended the run, which may say nothing about the learner.
     """
 
@@ -60,5 +61,5 @@ class Result:
     arrays: bytes = b""
     model: bytes = b""
     unsaved: str | None = None
-    extra_sources: dict[str, str] = field(default_factory=dict)
+    used: Used = field(default_factory=Used)
     interrupted: bool = False

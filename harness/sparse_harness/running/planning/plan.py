@@ -12,11 +12,16 @@ from sparse_envs.arguments import check_count, check_number
 from sparse_harness.errors import UsageError
 from sparse_harness.records import SCHEMA_VERSION, Record, RunId
 from sparse_harness.references import ORACLE, OUTSIDE, SUPERVISED
-from sparse_harness.running.learners.extra_sources import relative_path, source_label
 from sparse_harness.running.learners.finding import Learner, find_learner
+from sparse_harness.running.learners.sources import relative_path, source_label, text_hash
 from sparse_harness.running.planning.arguments import check_label, json_settings, parse_shard
 from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.planning.provenance import learner_commit, public_settings, public_text
+from sparse_harness.running.planning.provenance import (
+    learner_commit,
+    machine_fields,
+    public_settings,
+    public_text,
+)
 from sparse_harness.running.planning.tasks import check_tasks, choose_tasks, env_path, env_sources
 from sparse_harness.suites import shipped_tasks
 from sparse_harness.tasks import MAX_RUNS, MAX_WORLDS, Task
@@ -92,9 +97,15 @@ class Plan:
             plan_number=plan_number,
         )
 
-    def extra_sources(self, job: Job, result: Result) -> dict[str, str]:
-        """Return the hash of each local file that a run used and the source hash misses, by relative path."""
-        files = self.env_sources[job.task.env] | result.extra_sources
+    @cached_property
+    def sent_files(self) -> dict[str, str]:
+        """The hash of each file that goes along with every run, by its label in records."""
+        sources = sorted(self.learner.sources.items())
+        return {source_label(f"{name}/{each.path.name}"): text_hash(each.text) for name, each in sources}
+
+    def found_files(self, job: Job, result: Result) -> dict[str, str]:
+        """Return the hash of each other file of the user's that a run used, by relative path."""
+        files = self.env_sources[job.task.env] | result.used.files
         return {relative_path(file, self.learner_folder): files[file] for file in sorted(files)}
 
     def record(self, job: Job, result: Result) -> Record:
@@ -103,12 +114,14 @@ class Plan:
         error = result.error and public_text(result.error, self.settings)
         official = shipped_tasks().get(task.name, self.tasks[task.name])
         is_unchanged = task.hash == official.hash and task.limits == official.limits
-        measured = {"steps": 0, "wall_time_s": 0.0, "cpu_time_s": 0.0, **result.fields}
+        measured = {"steps": 0, "wall_time_s": 0.0, "cpu_time_s": 0.0, **machine_fields(), **result.fields}
         if result.status != "ok":
             measured |= TRACKS[task.track].failed_scores
             if "reason" in TRACKS[task.track].metrics:
                 measured["reason"] = f"{result.status}: {error}"
-        extra_sources = {source_label(path): hash for path, hash in self.extra_sources(job, result).items()}
+        found = {source_label(path): hash for path, hash in self.found_files(job, result).items()}
+        measured["dependencies"] = measured["dependencies"] | dict(sorted(result.used.packages.items()))
+        lacked = result.used.lacked and public_text(result.used.lacked, self.settings)
         lists_all = sum(len(name) + 3 for name in self.tasks) <= MAX_LISTED_LENGTH
         return Record(
             **job.run._asdict(),
@@ -122,13 +135,14 @@ class Plan:
             entry_point=self.learner.entry_point,
             settings=public_settings(self.settings),
             source_hash=self.learner.source_hash,
-            extra_sources=extra_sources,
+            sources=self.sent_files | found,
+            lacked=lacked,
             key=self.key,
             task_hash=task.hash,
             budget=task.budget,
             time_limit_s=task.time_limit_s,
             memory_limit_mb=task.memory_limit_mb,
-            ranked=is_unchanged and self.learner.entry_point != OUTSIDE,
+            ranked=is_unchanged and not lacked and self.learner.entry_point != OUTSIDE,
             suite=self.suite,
             point=public_settings(self.point),
             ladder=task.ladder,

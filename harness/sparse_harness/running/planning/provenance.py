@@ -6,19 +6,22 @@ import os
 import platform
 import re
 import subprocess
+import sys
 from contextlib import suppress
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import sparse_envs
 from sparse_harness.running.learners.finding import Learner
+from sparse_harness.running.learners.packages import installed_versions, name_of, owner, version_of
+from sparse_harness.running.learners.sources import Source, gather, locate
 from sparse_harness.running.processes import system
 from sparse_harness.seeds import digest
 
 MAX_ERROR_LENGTH = 400
-_DEPENDENCIES = ("numpy", "scipy", "gymnasium", "scikit-learn", "torch", "open_spiel")
+_SCORING_PACKAGES = ("numpy", "scipy", "gymnasium")
+_GAMES = "OpenSpiel-v0"
 _SECRET = re.compile(r"(^|_)(token|secret|password|passwd|credentials?|api_?key|access_key)$", re.IGNORECASE)
 # The folders of an absolute path. Their names may hold spaces, as in C:\Users\First Last\.
 _FOLDERS = re.compile(
@@ -27,13 +30,22 @@ _FOLDERS = re.compile(
 
 
 @cache
-def machine_fields() -> dict[str, Any]:
-    """Return the fields of a record that describe the machine that did the run."""
-    versions = {"python": platform.python_version()}
-    for name in _DEPENDENCIES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
+def machine_fields(env: str = "") -> dict[str, Any]:
+    """Return the fields of a record that describe this machine, and the packages behind a world of `env`."""
+    versions = {"python": platform.python_version(), **installed_versions(_SCORING_PACKAGES, sys.path)}
+    for module in env_libraries(env):
+        spec = locate(module, sys.path)
+        if spec and spec.origin and (package := owner(Path(spec.origin))):
+            versions[name_of(package)] = version_of(package)
     return {"version": sparse_envs.__version__, "dependencies": versions, "hardware": system.hardware()}
+
+
+def env_libraries(env: str) -> set[str]:
+    """Return the top-level modules of the packages that an environment needs besides Gymnasium."""
+    if env == _GAMES:
+        return {"pyspiel"}
+    sources: dict[str, Source] = {}
+    return {name.partition(".")[0] for name in gather(sources, [env.rpartition(":")[0]], sys.path)}
 
 
 def learner_commit(learner: Learner) -> str | None:
@@ -51,10 +63,8 @@ def learner_commit(learner: Learner) -> str | None:
             root, "status", "--porcelain", "--", *(str(f) for f in files if f.is_relative_to(root))
         )
         return f"{commit}-dirty" if changed else commit
-    if "site-packages" in path.parts:
-        for name in metadata.packages_distributions().get(learner.module.partition(".")[0], ()):
-            origin = json.loads(metadata.distribution(name).read_text("direct_url.json") or "{}")
-            return origin.get("vcs_info", {}).get("commit_id")
+    if package := owner(path):
+        return json.loads(package.read_text("direct_url.json") or "{}").get("vcs_info", {}).get("commit_id")
     return None
 
 

@@ -1,5 +1,6 @@
 """Starts and stops the host, the process in which learners start."""
 
+import os
 import subprocess
 import threading
 from contextlib import suppress
@@ -25,7 +26,7 @@ class Host:
     def __init__(self, preload: tuple[str, ...], output: int) -> None:
         self.preload = preload
         self.closed = False
-        arguments = ["fork", *preload] if system.can_fork() else ["spawn"]
+        arguments = [str(os.getpid()), *(["fork", *preload] if system.can_fork() else ["spawn"])]
         self._process = system.start_python("sparse_harness.running.host.main", *arguments, stderr=output)
         assert self._process.stdin is not None and self._process.stdout is not None
         self.wire = Wire(self._process.stdout, self._process.stdin)

@@ -41,7 +41,7 @@ def _reply(supervisor: Supervisor, job: Job) -> Result | UsageError:
         result = supervisor.run(job)
     except UsageError as error:
         return error
-    return replace(result, fields=result.fields | machine_fields())
+    return replace(result, fields=result.fields | machine_fields(job.task.env))
 
 
 def _read_jobs(reader: IO[bytes], jobs: queue.SimpleQueue[Job]) -> None:

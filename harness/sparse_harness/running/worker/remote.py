@@ -9,6 +9,7 @@ from scipy import sparse
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.model import Model
+from sparse_harness.running.learners.watching import Used
 from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 from sparse_harness.running.worker.serving import StepServer
 from sparse_harness.running.worker.watchdog import Watchdog
@@ -37,14 +38,14 @@ class RemoteLearner:
 
     Attributes:
         curves, explored, steps: what it reports of its own progress; no score depends on them.
-        extra_sources: the hash of each file that it reports having run, by path.
+        used: what it reports having used.
     """
 
     def __init__(self, wire: Wire, watchdog: Watchdog, trial: Trial) -> None:
         self.curves: dict[str, Array] = {}
         self.explored = False
         self.steps = 0
-        self.extra_sources: dict[str, str] = {}
+        self.used = Used()
         self._wire = wire
         self._watchdog = watchdog
         self._trial = trial
@@ -121,11 +122,11 @@ class RemoteLearner:
         return answer
 
     def _receive(self) -> Message:
-        while (message := self._wire.receive()).kind == "sources":
-            hashes = message.fields.get("hashes")
-            if not isinstance(hashes, dict) or not all(isinstance(each, str) for each in hashes.values()):
-                raise ConnectionLost
-            self.extra_sources |= hashes
+        while (message := self._wire.receive()).kind == "used":
+            try:
+                self.used = Used(**message.fields)
+            except ValueError:
+                raise ConnectionLost from None
         if message.kind == "failed":
             raise LearnerFailed(message.fields.get("status"), message.fields.get("error"))
         return message

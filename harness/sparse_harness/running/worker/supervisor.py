@@ -68,7 +68,7 @@ class Supervisor:
             fields=outcome.scores | measured,
             output=self._output.take() + result.output,
             arrays=npz_bytes(outcome.arrays | learner.curves),
-            extra_sources=learner.extra_sources,
+            used=learner.used,
         )
 
     def _host_for(self, learner: Learner) -> Host:
