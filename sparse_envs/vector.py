@@ -75,7 +75,8 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         if self._ended is not None:
             waiting = self._ended & ~chosen
             self._ended = waiting if waiting.any() else None
-        return self._observations.copy(), self._mask_info(self._masks, chosen)
+        info = self._inputs_info(np.zeros((self.num_envs, self._n_inputs)), chosen)
+        return self._observations.copy(), info | self._mask_info(self._masks, chosen)
 
     def step(self, actions: Any) -> tuple[Array, Array, BoolArray, BoolArray, Info]:
         """Take one action in each copy.
@@ -91,9 +92,9 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
             step = self._batch.step(ALL, actions)
             self._observations = step.observations
             self._masks = step.masks
-            info: Info = {"inputs": step.inputs, "_inputs": self._everyone.copy()}
         else:
-            step, info = self._step_and_restart(self._ended, actions)
+            step = self._step_and_restart(self._ended, actions)
+        info = self._inputs_info(step.inputs, self._everyone)
         ended = step.terminated | step.truncated
         self._ended = None
         if np.count_nonzero(ended):
@@ -123,7 +124,7 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         if self._masks is not None:
             self._masks[chosen] = start.masks
 
-    def _step_and_restart(self, ended: BoolArray, actions: Any) -> tuple[Step, Info]:
+    def _step_and_restart(self, ended: BoolArray, actions: Any) -> Step:
         if self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded(f"The episodes of copies {np.flatnonzero(ended)} have ended. Reset them.")
         assert self._observations is not None
@@ -132,31 +133,33 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
         rest = np.zeros(n), np.zeros(n, dtype=bool), np.zeros(n, dtype=bool), np.zeros((n, self._n_inputs))
         if not np.count_nonzero(live):
             self._observations, self._masks = self._batch.reset(ALL)
-            return Step(self._observations, *rest, self._masks), {}
+            return Step(self._observations, *rest, self._masks)
         self._restart(ended, self._batch.reset(np.flatnonzero(ended)))
         whole = Step(self._observations, *rest, self._masks)
         for column, rows in zip(whole, self._batch.step(np.flatnonzero(live), actions[live]), strict=True):
             if column is not None:
                 column[live] = rows
-        return whole, {"inputs": whole.inputs, "_inputs": live}
+        return whole
 
     def _finish(self, step: Step, ended: BoolArray) -> Info:
         """Reset the ended copies within their last step, and move what that step showed to the info."""
         final = np.full(self.num_envs, None, dtype=object)
         for copy in np.flatnonzero(ended):
             final[copy] = step.observations[copy].copy()
-        final_info = {"inputs": step.inputs * ended[:, None], "_inputs": ended.copy()}
+        final_info = self._inputs_info(step.inputs * ended[:, None], ended)
         final_info |= self._mask_info(step.masks, ended)
         self._restart(ended, self._batch.reset(np.flatnonzero(ended)))
-        info = {
+        return {
+            **self._inputs_info(step.inputs * ~ended[:, None], self._everyone),
             "final_obs": final,
             "_final_obs": ended,
             "final_info": final_info,
             "_final_info": ended.copy(),
         }
-        if ended.all():
-            return info
-        return info | {"inputs": step.inputs * ~ended[:, None], "_inputs": ~ended}
+
+    @staticmethod
+    def _inputs_info(inputs: Array, present: BoolArray) -> Info:
+        return {"inputs": inputs, "_inputs": present.copy()}
 
     @staticmethod
     def _mask_info(masks: BoolArray | None, present: BoolArray) -> Info:

@@ -61,7 +61,8 @@ class OpenSpielEnv(WorldSpec, gym.Env[Array, Any]):
         reply = None if self._opponent is None else self._reply
         self._episode = episode = Seated(self._world.rules, self.np_random.random, reply)
         self._observation = self._observe(episode.match, episode.seat)
-        return self._observation.copy(), {"action_mask": self.action_masks()}
+        info = {"inputs": np.zeros(self._world.n_inputs), "action_mask": self.action_masks()}
+        return self._observation.copy(), info
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
         dynamics = self._world.dynamics

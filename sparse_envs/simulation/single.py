@@ -38,7 +38,7 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
         self._time = 0
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray[Any], Info]:
-        """Start an episode. Return its first observation, and an info with any `action_mask`.
+        """Start an episode. Return its first observation, and an info like a step's, with `inputs` of 0.
 
         Args:
             seed: of this episode and the later ones.
@@ -52,7 +52,7 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
         self._episode = self._world.draw_episodes(1, self.np_random)
         self._state = state = self._episode.starts[0] if chosen is None else chosen
         self._time = 0
-        return self._observe(state), {"action_mask": self.action_masks()} if self._world.masked else {}
+        return self._observe(state), self._info(np.zeros(self._world.n_inputs))
 
     def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, Info]:
         """Take an action. The info has the `inputs` that drove the step, and any `action_mask`.
@@ -68,9 +68,7 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
         noise = None if all_noise is None else all_noise[0, self._time]
         self._state, reward, inputs = dynamics.step(self._state, dynamics.actions.checked(action), noise)
         self._time += 1
-        info: Info = {"inputs": inputs}
-        if dynamics.masked:
-            info["action_mask"] = self.action_masks()
+        info = self._info(inputs)
         return self._observe(self._state), float(reward), False, self._time == dynamics.horizon, info
 
     def action_masks(self) -> BoolArray:
@@ -82,6 +80,12 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
     def render(self) -> Any:
         """Draw the current observation in `render_mode`."""
         return self.render_mode and render(self.render_mode, self._observe(self._current_state()))
+
+    def _info(self, inputs: Array) -> Info:
+        """Recorders such as Minari's need the same keys from `reset` as from `step`."""
+        if self._world.masked:
+            return {"inputs": inputs, "action_mask": self.action_masks()}
+        return {"inputs": inputs}
 
     def _current_state(self) -> Array:
         if self._state is None:

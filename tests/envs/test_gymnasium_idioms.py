@@ -44,9 +44,58 @@ def test_max_episode_steps_caps_single_and_vector_episodes_alike(limit, length):
 def test_a_spec_holds_the_horizon_and_remakes_its_environment():
     env = gym.make(LINEAR, horizon=7)
     saved = EnvSpec.from_json(env.spec.to_json())
-    assert saved.max_episode_steps == 7 and gym.make(saved).spec == env.spec
+    assert env.spec.max_episode_steps == 7 and gym.make(saved).spec == env.spec
     assert episode_length(gym.make(saved)) == episode_length(gym.make_vec(saved, 2)) == 7
     assert episode_length(gym.make(saved, horizon=9, max_episode_steps=-1)) == 9
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        lambda spec: spec,
+        lambda spec: EnvSpec.from_json(spec.to_json()),
+        lambda s: pickle.loads(pickle.dumps(s)),
+    ],
+    ids=["as it is", "json", "pickle"],
+)
+def test_a_spec_is_remade_with_a_longer_horizon_and_keeps_a_limit_that_was_set(kept):
+    spec = kept(gym.make(LINEAR).spec)
+    longer = gym.make(spec, horizon=300)
+    assert episode_length(longer) == longer.spec.max_episode_steps == 300
+    for mode in ("vector_entry_point", "sync"):
+        assert episode_length(gym.make_vec(spec, 2, mode, horizon=300)) == 300
+    assert episode_length(gym.make_vec(kept(gym.make_vec(LINEAR, 2).spec), horizon=300)) == 300
+    assert episode_length(gym.make(kept(gym.wrappers.FlattenObservation(longer).spec), horizon=400)) == 400
+    assert episode_length(gym.make(spec, horizon=300, max_episode_steps=50)) == 50
+    assert episode_length(gym.make(kept(gym.make(LINEAR, max_episode_steps=20).spec), horizon=300)) == 20
+    assert episode_length(gym.make(spec)) == 50
+
+
+@pytest.mark.parametrize("mode", gym.vector.AutoresetMode)
+def test_a_vector_spec_keeps_its_autoreset_mode_in_json(mode):
+    saved = EnvSpec.from_json(gym.make_vec(LINEAR, 2, autoreset_mode=mode).spec.to_json())
+    assert gym.make_vec(saved).metadata["autoreset_mode"] is mode
+
+
+@pytest.mark.parametrize(
+    ("env_id", "arguments"),
+    [
+        *(
+            (name, {})
+            for name, spec in gym.registry.items()
+            if str(spec.entry_point).startswith("sparse_envs")
+        ),
+        (LINEAR, {"actions": "continuous"}),
+    ],
+)
+def test_the_infos_of_reset_and_step_stack_as_minari_records_them(env_id, arguments):
+    def layout(info):
+        return {key: (value.shape, value.dtype) for key, value in info.items()}
+
+    env = gym.make(env_id, **arguments)
+    first = env.reset(seed=0)[1]
+    assert layout(first) == layout(env.step(env.action_space.sample())[4])
+    assert not np.any(first.get("inputs", 0))
 
 
 @pytest.mark.parametrize("env_id", [LINEAR, GAME])
