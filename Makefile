@@ -1,8 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal --ignore tests/benchmarks
 DEMO := examples/least_squares.py:learn pca eigenbasis dictionary basis-search oracle
+
+# Refuses the interpreter $(1) unless it is Python 3.11 to 3.$(2). A later one lacks wheels of some pinned
+# versions, which pip would then compile.
+check_python = $(1) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info[:2] <= (3, $(2)) else \
+	"This needs Python 3.11 to 3.$(2), and $(1) is %d.%d. Delete any .venv, and name another, as in: " \
+	"make $(MAKECMDGOALS) PYTHON=python3.13" % sys.version_info[:2])'
 
 # Runs and tests start many interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -43,13 +49,17 @@ glossary: .venv/has-tools
 	$(BIN)/python -m sparse_harness.leaderboard.glossary > docs/glossary.md
 
 $(BIN)/python:
+	@$(call check_python,$(PYTHON),15)
 	@$(PYTHON) -m venv .venv
 
 .venv/has-package: pyproject.toml constraints.txt | $(BIN)/python
 	@echo 'Installing sparse-envs into .venv' >&2
-	@$(INSTALL) .
+	@$(PIP_INSTALL) --editable .
 	@touch $@
 
+# OpenSpiel has no wheel for Python 3.15. TORCH_INDEX names an index from which to take torch first.
 .venv/has-tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	@$(call check_python,$(BIN)/python,14)
+	$(if $(TORCH_INDEX),$(PIP_INSTALL) --no-deps --index-url $(TORCH_INDEX) torch)
+	$(PIP_INSTALL) --editable '.[dev]'
 	@touch $@ .venv/has-package

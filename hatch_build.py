@@ -33,4 +33,5 @@ def pack(leaderboards: Path, archive: Path) -> None:
             lines = (json.dumps({k: v for k, v in each.items() if k != "curve"}) + "\n" for each in records)
             # A ZipInfo has a fixed date, so that the same records give the same wheel.
             member = zipfile.ZipInfo(file.relative_to(leaderboards).as_posix())
-            packed.writestr(member, "".join(lines), zipfile.ZIP_LZMA)
+            # Python can be built without lzma or bz2, but pip itself needs zlib.
+            packed.writestr(member, "".join(lines), zipfile.ZIP_DEFLATED, 9)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -27,6 +28,26 @@ def required(name, found):
             found.add(canonicalize_name(requirement.name))
             required(requirement.name, found)
     return found
+
+
+def test_the_wheels_records_are_packed_and_read_without_lzma_or_bz2(tmp_path):
+    program = """
+import sys, zipfile
+from pathlib import Path
+zipfile.lzma = zipfile.bz2 = None
+import hatch_build
+hatch_build.pack(Path("tests/fixtures/entry_v1"), Path(sys.argv[1]))
+print(zipfile.ZipFile(sys.argv[1]).read("paper/pca/records.jsonl").decode())
+"""
+    command = [sys.executable, "-c", program, tmp_path / "published.zip"]
+    assert '"learner": "pca"' in subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+def test_no_workflow_gives_a_pull_request_the_rights_of_the_base_branch():
+    for file in (ROOT / ".github/workflows").iterdir():
+        workflow = yaml.safe_load(file.read_text(encoding="utf-8"))
+        # YAML reads the key `on` as True.
+        assert "pull_request_target" not in workflow[True] and workflow["permissions"] == {"contents": "read"}
 
 
 @pytest.fixture(params=["wheel", "sdist", "git"])

@@ -1,9 +1,9 @@
 name: Submissions
 
-# This trigger takes the workflow and the code from the base branch, so a pull request cannot weaken its own
-# check. Only its leaderboards/ folder is read, as data. Never install or run anything from it here.
+# The code comes from the base branch, and only the pull request's leaderboards/ folder is read, as data.
+# This file itself comes from the pull request, so only a review protects it: see docs/submitting.md.
 on:
-  pull_request_target:
+  pull_request:
 
 permissions:
   contents: read
@@ -13,10 +13,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
+          ref: ${{ github.base_ref }}
           fetch-depth: 0
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Install the base branch
