@@ -13,6 +13,7 @@ from sparse_harness.records import slug
 _EXTRAS = {"open_spiel": "games", "torch": "torch"}
 _PIN = re.compile(r"[A-Za-z0-9][\w.-]*==\d[\w.!]*", re.ASCII)
 _PIP = "python -m pip install"
+UPDATE_SUBMODULES = ["git", "submodule", "update", "--quiet", "--init", "--recursive"]
 
 
 def run_arguments(entry: Entry, learner: str | None = None) -> list[str]:
@@ -43,23 +44,26 @@ def shell_script(entry: Entry, repository_url: str | None) -> str:
     lines = [f"mkdir {folder}", f"cd {folder}", f"git clone {origin} sparse-envs"]
     is_shipped = isinstance(pin, Commit) and pin.url is None
     if isinstance(pin, Commit) and is_shipped:
-        lines.append(f"git -C sparse-envs checkout --quiet {pin.commit}")
+        lines += _checkout("git -C sparse-envs", pin.commit)
     lines += ["python3 -m venv .venv", ". .venv/bin/activate", f"{_PIP} {_join(_requirements(entry))}"]
     if isinstance(pin, str):
         lines.append(f"{_PIP} {quote(pin)}")
     elif pin.url is not None:
         lines += [
-            f"git clone {quote(pin.url)} learner",
+            f"git clone --no-checkout {quote(pin.url)} learner",
             "cd learner",
-            f"git checkout --quiet {pin.commit}",
+            *_checkout("git", pin.commit),
+            _join(UPDATE_SUBMODULES),
+            *([f"cd {quote('./' + pin.subdirectory)}"] if pin.subdirectory else []),
             f"if [ -f requirements.txt ]; then {_PIP} -r requirements.txt; fi",
             f"if [ -f pyproject.toml ] || [ -f setup.py ]; then {_PIP} .; fi",
         ]
     if (file := entry.card.entry_point.rpartition(":")[0]).endswith(".py"):
         lines += ["cd sparse-envs"] if is_shipped else []
         # A record has only the name of the file, and not its folder.
-        path = f"$(git -c core.quotePath=off ls-files {quote(file_pattern(file))})"
-        lines.append(f'cd "$(dirname "{path}")"')
+        listing = f"git -c core.quotePath=off ls-files {quote(file_pattern(file))}"
+        lines.append(f'found="$({listing} --error-unmatch 2>/dev/null || {listing} --recurse-submodules)"')
+        lines.append('cd "$(dirname "$found")"')
     lines.append(_join(["sparse-envs", *run_arguments(entry), "--out", f"{slug(entry.card.name)}.jsonl"]))
     return " &&\n".join(lines)
 
@@ -80,6 +84,12 @@ def quote(word: str) -> str:
         return f"$'{''.join(codes)}'"
     quoted = shlex.quote(word)
     return f"'{word}'" if quoted.startswith("=") else quoted  # zsh reads =NAME as the path of a program.
+
+
+def _checkout(git: str, commit: str) -> list[str]:
+    """A clone lacks a commit that is on no branch, such as that of a squashed pull request."""
+    fetch = f"{{ {git} cat-file -e {commit} || {git} fetch --quiet origin {commit}; }}"
+    return [fetch, f"{git} checkout --quiet {commit}"]
 
 
 def _join(words: list[str]) -> str:

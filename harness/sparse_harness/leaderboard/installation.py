@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparse_harness.errors import UsageError
-from sparse_harness.leaderboard.commands import file_pattern
+from sparse_harness.leaderboard.commands import UPDATE_SUBMODULES, file_pattern
 from sparse_harness.leaderboard.entries import Entry
 from sparse_harness.leaderboard.sources import Commit, parse_source
 
@@ -39,8 +39,10 @@ def install_entry(entry: Entry, scratch: Path) -> Launch:
     file, _, function = entry.card.entry_point.rpartition(":")
     if not file.endswith(".py"):
         return Launch(python, code, entry.card.entry_point)
-    # Building a package leaves copies of its files, so only those of the commit count.
-    found = _call(["git", "ls-files", "-z", file_pattern(file)], code).split("\0")[:-1]
+    # Building a package leaves copies of its files, so only those of the commit count. A submodule is often
+    # someone else's project, so its files count only if the repository has none of that name.
+    listing = ["git", "ls-files", "-z", file_pattern(file)]
+    found = (_call(listing, code) or _call([*listing, "--recurse-submodules"], code)).split("\0")[:-1]
     if len(found) != 1:
         raise UsageError(
             f"{entry.card.install} has {len(found)} files named {file}. A rerun needs exactly one."
@@ -58,10 +60,17 @@ def _make_environment(folder: Path) -> str:
 
 
 def _fetch(pin: Commit, entry_folder: Path, code: Path) -> Path:
+    """Check out the commit and its submodules in `code`, as pip does, and return the project's folder."""
     origin = pin.url or _call(["git", "rev-parse", "--show-toplevel"], entry_folder).strip()
     _call(["git", "clone", "--quiet", "--no-checkout", "--", origin, str(code)], code.parent)
+    # A clone has only what a branch or a tag reaches, and not every server hands out a commit by its name.
+    if subprocess.run(["git", "cat-file", "-e", pin.commit], cwd=code, capture_output=True).returncode:
+        _call(["git", "fetch", "--quiet", "origin", pin.commit], code)
     _call(["git", "checkout", "--quiet", "--detach", pin.commit], code)
-    return code
+    _call(UPDATE_SUBMODULES, code)
+    if not (code / pin.subdirectory).is_dir():
+        raise UsageError(f"The pinned commit has no folder {pin.subdirectory}. Correct the entry's source.")
+    return code / pin.subdirectory
 
 
 def _call(command: list[str], folder: Path) -> str:
