@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import evaluate
-from sparse_harness.leaderboard.agreement import CLOSE, differences
+from sparse_harness.leaderboard.agreement import mismatches
 from sparse_harness.leaderboard.boards import load_boards
 from sparse_harness.leaderboard.entries import load_entry
 from sparse_harness.leaderboard.readme import readme_text
+from sparse_harness.leaderboard.rerun import rerun_entry
 
 LEADERBOARDS = Path(__file__).parents[1] / "leaderboards"
 # By listed name, so that no entry can have its own code run here. On these tasks their answers are
@@ -23,12 +24,9 @@ QUICK_BASELINES = [
     ("core", "eigenbasis", ["passive-10"]),
     ("value", "rbf-value", ["mountain-car", "puddle-world", "acrobot"]),
 ]
-# The first two also repeat closely anywhere. Training in single precision amplifies rounding, so for the
-# neural learner `differences` chooses: close tolerances if the machines round alike, and wide ones if not.
 SLOW_BASELINES = [
-    ("core", "basis-search", ["increment-5", "bandit-10", "linear-10", "passive-graph-10"], CLOSE),
-    ("value", "tile-coding", ["mountain-car", "puddle-world", "acrobot"], CLOSE),
-    ("core", "mechanism-sparsity-linear", ["increment-5", "bandit-10"], None),
+    ("core", "basis-search", ["increment-5", "bandit-10", "linear-10", "passive-graph-10"]),
+    ("value", "tile-coding", ["mountain-car", "puddle-world", "acrobot"]),
 ]
 
 
@@ -51,14 +49,21 @@ def test_the_folder_is_under_20_mb():
 
 
 @pytest.mark.parametrize(
-    ("suite", "learner", "tasks", "tolerances"),
+    ("suite", "learner", "tasks"),
     [
-        *(pytest.param(*row, CLOSE, id=row[1]) for row in QUICK_BASELINES),
+        *(pytest.param(*row, id=row[1]) for row in QUICK_BASELINES),
         *(pytest.param(*row, id=row[1], marks=pytest.mark.slow) for row in SLOW_BASELINES),
     ],
 )
-def test_published_records_are_repeated_by_todays_code(suite, learner, tasks, tolerances):
+def test_published_records_are_repeated_by_todays_code(suite, learner, tasks):
     published = load_entry(LEADERBOARDS / suite / learner).result.records
     rerun = evaluate(learner, suite=suite, tasks=tasks, worlds=1)
     assert len(rerun) == len(tasks) and not any(record.failed for record in rerun)
-    assert list(differences(published, rerun, tolerances)) == []
+    assert list(mismatches(published, rerun)) == []
+
+
+@pytest.mark.slow
+def test_a_neural_learners_records_are_repeated_up_to_rounding():
+    # Training in single precision amplifies rounding, which only the reruns of `verify` allow for.
+    entry = load_entry(LEADERBOARDS / "core/mechanism-sparsity-linear")
+    assert rerun_entry(entry, tasks=["increment-5", "bandit-10"], worlds=1).disagreements == []

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import zipfile
 from importlib.util import find_spec
@@ -8,8 +9,11 @@ import numpy as np
 import pytest
 
 from sparse_harness import UsageError, evaluate
-from sparse_harness.leaderboard.agreement import differences, shortfalls
+from sparse_harness.leaderboard.agreement import differences, disputed_tasks, mismatches, shortfalls
+from sparse_harness.leaderboard.commands import shell_script
 from sparse_harness.leaderboard.entries import load_entry
+from sparse_harness.leaderboard.installation import install_entry
+from sparse_harness.leaderboard.sources import parse_source
 from sparse_harness.reporting.results import gather
 from sparse_harness.seeds import run_seeds
 from sparse_harness.suites import find_task
@@ -33,6 +37,11 @@ HONEST = LEARNER.replace("DECODER", "np.linalg.inv(effects)")
 def run_and_enter(source, enter, *options):
     Path("method.py").write_text(source)
     return enter(evaluate("method.py:learn", settings={"label": "1"}), *options)
+
+
+def git(*arguments, folder="lab"):
+    command = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 def test_an_honest_entry_is_verified(enter, invoke):
@@ -101,19 +110,6 @@ def test_nothing_is_imported_or_installed_unasked(made_up, enter, invoke, build_
 
 @pytest.mark.slow
 def test_install_runs_the_pinned_commit_in_an_environment_of_its_own(enter, invoke, folder):
-    def git(*arguments):
-        command = [
-            "git",
-            "-C",
-            "lab",
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.org",
-            *arguments,
-        ]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-
     Path("lab/src").mkdir(parents=True)
     Path("lab/src/method.py").write_text("import lab_needs\n" + HONEST)
     Path("lab/requirements.txt").write_text("--no-index\n./lab_needs-1-py3-none-any.whl\n")
@@ -137,6 +133,48 @@ def test_install_runs_the_pinned_commit_in_an_environment_of_its_own(enter, invo
     assert "file:// address" in invoke("verify", "--base", "leaderboards").output
 
 
+@pytest.mark.parametrize("place", ["ours", "ours/vendored"])
+def test_a_source_may_have_submodules_a_subdirectory_and_a_commit_on_no_branch(
+    place, made_up, enter, folder, monkeypatch
+):
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    files = {"library/weights.txt": "pinned", "lab/theirs/method.py": "theirs", "lab/ours/notes.txt": ""}
+    files["lab/ours/method.py" if place == "ours" else "library/method.py"] = "ours"
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    for repository in ("library", "lab"):
+        for arguments in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            git(*arguments, folder=repository)
+    git("submodule", "add", (folder / "library").as_uri(), "ours/vendored")
+    git("commit", "-m", "Add the library")
+    commit = git("rev-parse", "HEAD")
+    git("update-ref", "refs/pull/1/head", commit)
+    git("reset", "--hard", "HEAD~")
+    pin = f"git+{(folder / 'lab').as_uri()}@{commit}#egg=method&subdirectory=ours"
+    records = made_up("mine", True, entry_point="method.py:learn")
+    entry = load_entry(enter(records, "--install", pin, "--link", "https://example.org"))
+
+    Path("scratch").mkdir()
+    launch = install_entry(entry, folder / "scratch")
+    assert launch.folder == folder / "scratch/code" / place
+    assert Path("scratch/code/ours/vendored/weights.txt").read_text() == "pinned"
+
+    # The part of the site's commands that fetches the learner leads to the same file.
+    lines = shell_script(entry, None).split(" &&\n")
+    start = next(number for number, line in enumerate(lines) if line.endswith(" learner"))
+    script = " && ".join([*lines[start:-1], "cat method.py"])
+    assert subprocess.run(["bash", "-c", script], capture_output=True, text=True).stdout == "ours"
+
+
+@pytest.mark.parametrize(
+    "options", ["subdirectory=../up", "subdirectory=/etc", "subdirectory=", "branch=main"]
+)
+def test_a_sources_options_name_a_folder_inside_the_repository(options):
+    with pytest.raises(UsageError, match="a folder inside the repository"):
+        parse_source(f"git+https://example.org/lab@{'a' * 40}#{options}")
+
+
 @pytest.mark.parametrize(
     ("suite", "change", "agrees"),
     [
@@ -156,31 +194,84 @@ def test_install_runs_the_pinned_commit_in_an_environment_of_its_own(enter, invo
 )
 def test_on_a_like_machine_reruns_agree_closely(suite, change, agrees, made_up):
     rerun = made_up("a", 0.2 if suite == "value" else False, suite=suite)[0]
-    assert (list(differences([rerun.model_copy(update=change)], [rerun])) == []) == agrees
+    assert (list(mismatches([rerun.model_copy(update=change)], [rerun])) == []) == agrees
 
 
-def test_one_loss_that_repeats_by_chance_does_not_show_a_like_machine(made_up):
-    # Two processors order the ties of a step counter differently, and may still agree on its rec_loss.
-    rerun = made_up("a", False)[0].model_copy(
-        update={"rec_loss": 0.6, "fit_loss": 0.6, "rank_recovery": 0.1272}
-    )
-    published = rerun.model_copy(update={"rank_recovery": 0.1177})
-    assert list(differences([published], [rerun]))
-    assert not list(differences([published.model_copy(update={"fit_loss": 0.6 + 1e-15})], [rerun]))
+@pytest.fixture
+def on_machine(made_up):
+    """Make up a task's 20 runs on a machine, whose rounding decides the recovery of the `chaotic` worlds."""
+    records = made_up("a", False, tasks=1, worlds=20)
+
+    def runs(machine, chaotic=(), edit=lambda record: {}):
+        scattered = np.random.default_rng(machine).uniform(0.4, 0.6, 20)
+        recoveries = [scattered[world] if world in chaotic else 0.5 for world in range(20)]
+        made = [
+            record.model_copy(update={"recovery": float(recovery), "rec_loss": 1e-30 * machine})
+            for record, recovery in zip(records, recoveries, strict=True)
+        ]
+        return [record.model_copy(update=edit(record)) for record in made]
+
+    return runs
 
 
-def test_on_another_blas_scores_may_scatter_but_not_flatter(made_up):
-    rerun = made_up("a", False, worlds=20)
+def improve(worlds, gain):
+    return lambda record: {"recovery": record.recovery + gain} if record.world in worlds else {}
 
-    def found(change):
-        moved = ({"rec_loss": 1e-30} | change(record.world) for record in rerun)
-        published = [record.model_copy(update=update) for record, update in zip(rerun, moved, strict=True)]
-        return "\n".join(differences(published, rerun))
 
-    assert not found(lambda world: {"recovery": 0.4 + 0.2 * (world % 2), "fit_loss": 0.2, "valid": False})
-    assert "throughout, by 0.020" in found(lambda world: {"recovery": 0.52})
-    assert "world 3, repeat 0: recovery" in found(lambda world: {"recovery": 0.9} if world == 3 else {})
-    assert "world 3, repeat 0: solved" in found(lambda world: {"solved": world == 3})
+@pytest.mark.parametrize("chaotic", [(), (3,), range(8), range(20)])
+def test_an_honest_entry_passes_on_machines_that_all_round_differently(chaotic, on_machine):
+    reruns = [on_machine(machine, chaotic) for machine in range(1, 7)]
+    assert not any(differences(on_machine(machine, chaotic), *reruns) for machine in range(7, 17))
+
+
+@pytest.mark.parametrize(
+    ("chaotic", "edit", "cause"),
+    [
+        ((), improve([3], 0.002), "world 3, repeat 0: recovery"),
+        ((), lambda record: {"solved": record.world == 3}, "world 3, repeat 0: solved"),
+        (range(2), improve([5, 6], 0.05), "world 5, repeat 0: recovery"),
+        (range(20), improve([3], 0.45), "world 3, repeat 0: recovery"),
+        (range(20), improve(range(20), 0.1), "too often for rounding"),
+    ],
+)
+def test_an_improved_entry_fails_on_machines_that_all_round_differently(chaotic, edit, cause, on_machine):
+    reruns = [on_machine(machine, chaotic) for machine in range(1, 7)]
+    assert cause in "\n".join(differences(on_machine(7, chaotic, edit), *reruns))
+
+
+def test_other_roundings_are_tried_until_one_repeats_the_entry_and_then_no_edit_passes(on_machine):
+    honest, other = on_machine(1, [3]), on_machine(2, [3])
+    assert disputed_tasks(honest, other) == [honest[0].task]
+    assert not disputed_tasks(honest, other, honest) and not differences(honest, other, honest)
+    assert differences(on_machine(1, [3], improve([3], 0.002)), other, honest)
+
+
+def test_a_machine_with_one_rounding_catches_scores_for_runs_that_fail(made_up):
+    failing = made_up("a", "error", suite="value", tasks=1)
+    claimed = made_up("a", 0.2, suite="value", tasks=1)
+    assert "status is error, not ok" in differences(claimed, failing, failing)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("real_sources")
+@pytest.mark.parametrize(
+    "rounding",
+    [
+        {},
+        {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR", "OPENBLAS_CORETYPE": "Haswell"},
+        {"OPENBLAS_CORETYPE": "Nehalem"},
+    ],
+    ids=["this processor", "without AVX-512", "older kernels"],
+)
+def test_ica_on_recordings_passes_however_the_machine_rounds(rounding, invoke, folder, monkeypatch):
+    for name, value in rounding.items():
+        monkeypatch.setenv(name, value)
+    entry = shutil.copytree(Path(__file__).parents[2] / "leaderboards/real/ica", folder / "boards/real/ica")
+    assert "The reruns agree" in invoke("verify", entry, "--rerun").output
+    lines = [json.loads(line) for line in (entry / "records.jsonl").read_text().splitlines()]
+    better = [line | {"recovery": line["recovery"] + 0.02} for line in lines]
+    (entry / "records.jsonl").write_text("".join(json.dumps(line) + "\n" for line in better))
+    assert "The reruns disagree" in invoke("verify", entry, "--rerun", "--task", "go2-knees").output
 
 
 def test_the_fresh_test_passes_luck_and_catches_a_small_loss_on_every_task(made_up):

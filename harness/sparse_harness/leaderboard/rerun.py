@@ -1,18 +1,22 @@
 """Reruns an entry with the public key and with a fresh one, and records the verdict."""
 
+import os
+import platform
 import secrets
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import tomli_w
 
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.leaderboard.agreement import differences, shortfalls
+from sparse_harness.leaderboard.agreement import differences, disputed_tasks, shortfalls
 from sparse_harness.leaderboard.commands import run_arguments
 from sparse_harness.leaderboard.entries import VERIFICATION, Entry, Verification
 from sparse_harness.leaderboard.installation import Launch, install_entry
@@ -20,6 +24,7 @@ from sparse_harness.records import load_records
 from sparse_harness.reporting.notes import unlike_scores
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.seeds import PUBLIC_KEY
+from sparse_harness.writing import write_whole
 
 # Against 3 fresh worlds, even a fall from all solved to none would not be significant.
 FEW_WORLDS = 10
@@ -61,16 +66,21 @@ def rerun_entry(
     n_worlds = min(worlds or entry.suite.n_worlds, entry.suite.n_worlds)
     whole = n_worlds == entry.suite.n_worlds and (not tasks or set(tasks) == set(entry.result.tasks))
     n_fresh = ENOUGH_FRESH_WORLDS if worlds is None and n_worlds < FEW_WORLDS else n_worlds
-    options = ["--jobs", str(jobs), *(f"--task={task}" for task in tasks)]
     with tempfile.TemporaryDirectory(prefix="sparse-envs-verify-") as name:
         scratch = Path(name)
         here = Launch(sys.executable, Path.cwd(), learner or entry.card.entry_point)
         launch = install_entry(entry, scratch) if install else here
-        public = _run(entry, launch, scratch / "public.jsonl", PUBLIC_KEY, n_worlds, options)
+        run = partial(_run, entry, launch, jobs)
+        public = run(scratch / "public.jsonl", PUBLIC_KEY, n_worlds, tasks, {})
         caveat = _caveat(entry, public)
-        if found := list(differences(entry.result.records, public.records)):
+        reruns = [public.records]
+        for number, rounding in enumerate(other_roundings()):
+            if not (disputed := disputed_tasks(entry.result.records, *reruns)):
+                break
+            reruns.append(run(scratch / f"{number}.jsonl", PUBLIC_KEY, n_worlds, disputed, rounding).records)
+        if found := differences(entry.result.records, *reruns):
             return Verdict(found, caveat=caveat)
-        fresh = _run(entry, launch, scratch / "fresh.jsonl", secrets.token_hex(16), n_fresh, options)
+        fresh = run(scratch / "fresh.jsonl", secrets.token_hex(16), n_fresh, tasks, {})
     if found := list(shortfalls(entry.result, fresh)):
         return Verdict(found, caveat=caveat)
     if caveat:
@@ -85,6 +95,33 @@ def rerun_entry(
     return Verdict([])
 
 
+def other_roundings() -> list[dict[str, str]]:
+    """Return sets of environment variables, each of which makes the libraries compute as an older processor.
+
+    They pick the code of NumPy, OpenBLAS, torch and torch's MKL. A library ignores a name that it lacks.
+    """
+    simd = np.show_config(mode="dicts")["SIMD Extensions"]
+    found = simd.get("found", [])
+    avx512 = [name for name in found if name.startswith(("AVX512", "X86_V4"))]
+    has_avx2 = not {"AVX2", "X86_V3"}.isdisjoint([*found, *simd.get("baseline", [])])
+
+    def without(features: list[str]) -> dict[str, str]:
+        name = "NPY_DISABLE_CPU_FEATURES"
+        return {name: " ".join([*os.environ.get(name, "").replace(",", " ").split(), *features])}
+
+    def kernels(openblas: str, torch: str, mkl: str) -> dict[str, str]:
+        return {"OPENBLAS_CORETYPE": openblas, "ATEN_CPU_CAPABILITY": torch, "MKL_CBWR": mkl}
+
+    roundings = [without(avx512)] if avx512 else []
+    if has_avx2:  # These instructions would crash a processor that lacks them.
+        roundings.append(without(avx512) | kernels("Haswell", "avx2", "AVX2"))
+        roundings.append(kernels("Sandybridge", "avx2", "COMPATIBLE"))
+    is_arm = platform.machine().lower() in ("aarch64", "arm64")
+    roundings.append(without(found) | kernels("ARMV8" if is_arm else "Nehalem", "default", "AUTO"))
+    roundings.append(kernels("CORTEXA53" if is_arm else "Prescott", "default", "COMPATIBLE"))
+    return roundings
+
+
 def _caveat(entry: Entry, rerun: LearnerResult) -> str | None:
     (revision,) = rerun.revisions
     if revision == entry.score_revision:
@@ -97,13 +134,20 @@ def _caveat(entry: Entry, rerun: LearnerResult) -> str | None:
 
 
 def _run(
-    entry: Entry, launch: Launch, out: Path, key: str, n_worlds: int, options: list[str]
+    entry: Entry,
+    launch: Launch,
+    jobs: int,
+    out: Path,
+    key: str,
+    n_worlds: int,
+    tasks: Sequence[str],
+    rounding: dict[str, str],
 ) -> LearnerResult:
     command = [launch.python, "-P", "-m", "sparse_harness"]
-    command += [*run_arguments(entry, launch.learner), *options]
-    command += ["--key", key, "--worlds", str(n_worlds), "--out", str(out)]
+    command += [*run_arguments(entry, launch.learner), *(f"--task={task}" for task in tasks)]
+    command += ["--jobs", str(jobs), "--key", key, "--worlds", str(n_worlds), "--out", str(out)]
     # Its exit code only says that some runs failed, as the published ones may have.
-    subprocess.run(command, cwd=launch.folder, check=False)
+    subprocess.run(command, cwd=launch.folder, env=os.environ | rounding, check=False)
     results = gather(load_records(out) if out.exists() else [])
     if not results or results[0].n_missing:
         raise UsageError(
@@ -124,4 +168,8 @@ def _mark(entry: Entry, fresh: LearnerResult, n_fresh: int, installed: bool) -> 
         version=record.version,
         hardware=record.hardware,
     )
-    (entry.folder / VERIFICATION).write_bytes(tomli_w.dumps(verification.model_dump()).encode())
+    path = entry.folder / VERIFICATION
+    try:
+        write_whole(path, tomli_w.dumps(verification.model_dump()).encode())
+    except OSError as error:
+        raise UsageError(f"The reruns agree, but {path} cannot be written: {error.strerror}.") from None
