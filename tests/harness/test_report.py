@@ -89,7 +89,7 @@ def test_the_settings_that_differ_are_named(made_up):
 def test_a_policys_return_stands_beside_that_of_random_play(rivals, made_up, printed):
     others = [record for name in rivals for record in made_up(name, True)]
     with_policy = made_up("a", True, tasks=1, eval_return=7.5, random_return=1.25) + others
-    assert re.search(r"eval_return +random_return\n.*\na +increment-5 +7.5 +1.25", printed(with_policy))
+    assert re.search(r"eval_return +random_return\n.*\na +increment-5 +7.5±0 +1.25±0", printed(with_policy))
     row = rows(with_policy)["a", "increment-5"]
     assert (row["eval_return"], row["random_return"]) == (7.5, 1.25)
     for format in ("table", "csv"):
@@ -159,8 +159,8 @@ def test_one_world_gives_no_interval_and_no_winner(made_up, printed):
 
 def test_one_learner_gets_counts_intervals_and_reasons(made_up, printed):
     text = printed(made_up("a", lambda task, world: ["error", False, False][world] if task else True))
-    assert re.search(r"increment-5 +3/3 +44-100% +1.00", text)
-    assert re.search(r"bandit-10 +0/3 +0-56% +0.33 +Too dense in 2 of 3 runs: 31 to 32", text)
+    assert re.search(r"increment-5 +3/3 +37-100% +1.00±0.00", text)
+    assert re.search(r"bandit-10 +0/3 +0-63% +0.33±0.29 +Too dense in 2 of 3 runs: 31 to", text)
 
 
 def test_twenty_learners_on_both_tracks_fit_80_columns(made_up, printed):
@@ -211,6 +211,7 @@ def test_a_suite_chooses_the_score_that_ranks(made_up, printed, folder):
     records += made_up("correlator", False, suite="mine.toml", mcc=0.99)
     (board,) = make_boards(records)
     assert [(row.result.name, row.rank) for row in board.rows] == [("correlator", (1, 1)), ("solver", (2, 2))]
-    assert re.search(r"mcc +95% CI +solved +recovery.*\n.*\n.*correlator +0.99 .* 0% +0.50", printed(records))
+    ranking = r"mcc +95% CI +solved +recovery.*\n.*\n.*correlator +0.99±0.00 .* 0% +0.50"
+    assert re.search(ranking, printed(records))
     (mixed,) = make_boards(records + made_up("other", False))
     assert mixed.rows[0].result.name == "solver"

@@ -43,7 +43,7 @@ def boards(folder, made_up, saved, monkeypatch):
 
 
 def test_recovery_separates_learners_that_solve_nothing(made_up):
-    good, poor = [0.70, 0.78, 0.74], [0.37, 0.38, 0.39]
+    good, poor = [0.70, 0.78, 0.74], [0.37, 0.39, 0.38]
     records = with_values(made_up("good", False, tasks=1), "recovery", good)
     records += with_values(made_up("poor", False, tasks=1), "recovery", poor)
     assert overall(report(records))["good"]["rank_worst"] == 2

@@ -37,10 +37,16 @@ def test_a_report_notes_a_mix_and_only_a_mix(made_up, report):
     assert (
         f"revision 1 for old; revision {SCORE_REVISION} for new" in text and "alike in them: solved" in text
     )
-    resumed = old[:6] + made_up("old", True)[6:]
-    assert "mix revisions" in report(resumed)
-    rows = csv.DictReader(io.StringIO(report(resumed, "csv")))
-    assert [row["score_revision"] for row in rows] == ["mixed", "1", "1", *[str(SCORE_REVISION)] * 2]
+
+
+@pytest.mark.parametrize(("suite", "outcome"), [("quick", True), ("value", 0.5)])
+def test_two_revisions_never_share_a_learners_mean(made_up, report, suite, outcome):
+    old, new = (made_up("a", outcome, suite=suite, worlds=2, score_revision=n) for n in (1, SCORE_REVISION))
+    for n_old in (1, 2):  # Within a task, and between tasks.
+        with pytest.raises(UsageError, match=rf"'a' mix revisions 1 and {SCORE_REVISION} .*--rerun all"):
+            report(old[:n_old] + new[n_old:])
+    rows = csv.DictReader(io.StringIO(report(old + new, "csv")))
+    assert {row["score_revision"] for row in rows} == {str(SCORE_REVISION)}
 
 
 @pytest.mark.usefixtures("later_recovery")

@@ -68,7 +68,7 @@ def test_a_grid_runs_each_point_on_the_same_dev_worlds_and_resumes(folder, invok
 
     with pytest.raises(UsageError, match="different axes"):
         sweep("pca", {"budget": [50]}, out="grid")
-    with pytest.raises(UsageError, match="different versions of its source"):
+    with pytest.raises(UsageError, match="different versions of the learner's source"):
         sweep("ica", {"budget": [7], "size": [1]}, out="grid", name="counted", **SMALL)
     with pytest.raises(UsageError, match="part of a sweep"):
         invoke("submit", "grid/counted,budget=100,size=2.jsonl")
@@ -257,6 +257,7 @@ def test_a_setting_does_not_win_by_failing(made_up):
 
 def test_curves_have_the_tables_means_and_intervals(at):
     records = [r for name in "ab" for n in (1000, 10, 100) for r in at(name, n / 2000, budget=n)]
+    records = [r.model_copy(update={"mcc": r.mcc * (0.5, 1, 1.5)[r.world]}) for r in records]
     shown = Sweep(records, metric="mcc")
     (axes,) = shown.figure().axes
     line, _, (bars,) = axes.containers[0]

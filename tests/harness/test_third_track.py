@@ -83,7 +83,7 @@ def test_a_toy_track_runs_reports_and_gets_a_board(with_site, toy_cli):
 
     pin = f"git+https://example.org/lab/narrow@{'a' * 40}"
     assert toy_cli("submit", "narrow.jsonl", "--author", "A lab", "--install", pin).returncode == 0
-    assert "| thrift | narrow | 5 width |" in Path("leaderboards/README.md").read_text(encoding="utf-8")
+    assert "| thrift | narrow | 5±0 width |" in Path("leaderboards/README.md").read_text(encoding="utf-8")
     if with_site:
         assert toy_cli("leaderboard", "--out", "site").returncode == 0
         assert "The number of features." in Path("site/glossary.html").read_text(encoding="utf-8")

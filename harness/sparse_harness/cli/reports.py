@@ -27,7 +27,7 @@ def report(
         Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders, or the sweeps' curves.")
     ] = None,
 ) -> None:
-    """Print the scores in results files, with 95% intervals."""
+    """Print the scores in results files, with deviations and 95% intervals."""
     from sparse_harness.reporting.reports import print_report, show_report
     from sparse_harness.sweeps.folder import folder_records
     from sparse_harness.sweeps.summary import Sweep

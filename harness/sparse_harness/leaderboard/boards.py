@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sparse_harness.leaderboard.entries import Entry, entry_folders, load_entry
 from sparse_harness.reporting import cells, layout
-from sparse_harness.reporting.notes import unlike_scores
+from sparse_harness.reporting.notes import deviation_notes, unlike_scores
 from sparse_harness.reporting.standings import Board, Standing, make_board
 from sparse_harness.reporting.table import Table
 from sparse_harness.suites import shipped_suites
@@ -114,11 +114,11 @@ def headline(boards: list[SuiteBoard]) -> Table:
             n_tied = sum(row.rank is not None and row.rank[0] == 1 for row in each.board.rows[1:])
             leader = [
                 first.result.name + (f" (tied with {n_tied})" if n_tied else ""),
-                f"{metric.text(first.score.mean)} {metric.label}",
+                f"{cells.headline_cell(first, metric)} {metric.label}",
                 cells.interval(first.score, metric),
             ]
         rows.append([each.suite.name, *leader, str(len(each.suite.tasks)), str(len(each.entries))])
     header = ["suite", "leading learner", "score", "95% CI", "tasks", "entries"]
     older = ", ".join(each.suite.name for each in boards if each.older_entries)
     notes = [f"These boards have entries of an older revision of the scores: {older}."] if older else []
-    return Table("Where the field stands", header, rows, "llrrrr", notes)
+    return Table("Where the field stands", header, rows, "llrrrr", deviation_notes(rows) + notes)

@@ -5,6 +5,7 @@ from pathlib import Path
 from sparse_harness.errors import UsageError
 from sparse_harness.leaderboard.boards import SuiteBoard, headline
 from sparse_harness.reporting.markdown import markdown
+from sparse_harness.writing import write_whole
 
 README = "README.md"
 _MARK = "<!-- Written by `sparse-envs leaderboard --readme`. Do not edit it by hand. -->"
@@ -12,8 +13,8 @@ _OPENING = f"""{_MARK}
 # Leaderboards
 
 Every table is built from the records in this folder. A learner's score is its mean over tasks, with a
-[95% interval](../docs/reports.md#intervals-and-ranks) for its score on new worlds; a failed run counts
-against it. The references, which read the truth, and the controls are not ranked.
+[95% interval](../docs/reports.md#intervals-and-ranks) for its score on new worlds or new recordings.
+A failed run counts against it. The references, which read the truth, and the controls are not ranked.
 An entry is `self-reported` until reruns with the public key and a fresh key agree with it, and then
 `verified`. Times are each submitter's own, on the hardware that the records name.
 The [glossary](../docs/glossary.md) defines every heading, and [submitting](../docs/submitting.md) says how to
@@ -40,7 +41,7 @@ def write_readme(source: Path, boards: list[SuiteBoard]) -> Path:
     if path.exists() and not _read(path).startswith(_MARK):
         raise UsageError(f"{path} was not written by sparse-envs, so it is left alone. Move it away.")
     try:
-        path.write_bytes(readme_text(boards).encode())
+        write_whole(path, readme_text(boards).encode())
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
     return path

@@ -38,8 +38,11 @@ BOARDS = {
     "score": "The figure that a suite ranks by: each task's mean over its runs, averaged over the tasks.",
     "rank": "A learner's place. One ranks above another only where the 95% interval of their difference on "
     "the same worlds leaves out zero, so a range of places is a tie.",
-    "95% CI": "The 95% confidence interval of the score on new worlds of the same tasks. It has a width even "
-    "where every run is solved.",
+    "95% CI": "The 95% confidence interval of the score on new worlds of the same tasks, or on new "
+    "recordings. That of a rate has a width even where every run is solved. Any other score has none where "
+    "all the worlds agree exactly.",
+    "deviation": "The standard deviation of a score over worlds, which tables write after ±. "
+    "For a mean over tasks, it is that of a mean that has one world of each task.",
     "CPU s/run": "The mean processor time of a run in seconds, on the submitter's own machine. Declined runs "
     "are left out.",
     "state": "An entry is self-reported until reruns with the public key and with a fresh key agree with it. "

@@ -7,8 +7,10 @@ from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Standing
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.track import Track
 
 DASH = "\N{EN DASH}"
+PLUS_MINUS = "\N{PLUS-MINUS SIGN}"
 NOTHING = "-"
 DECLINED = "n/a"
 
@@ -21,9 +23,27 @@ def rank_text(row: Standing) -> str:
     return str(best) if best == worst else f"{best}{DASH}{worst}"
 
 
-def mean_text(mean: float | None, metric: Metric) -> str:
-    """Write a mean, or a hyphen where it is absent."""
-    return NOTHING if mean is None or math.isnan(mean) else metric.text(mean)
+def mean_text(mean: float | None, metric: Metric, deviation: float | None = None) -> str:
+    """Write a mean, or a hyphen where it is absent. Any deviation follows it, unless it is a rate."""
+    if mean is None or math.isnan(mean):
+        return NOTHING
+    if deviation is None or metric.is_rate:
+        return metric.text(mean)
+    if metric.format.endswith("g"):  # A third digit of a deviation is noise.
+        deviation = float(f"{deviation:.2g}")
+    return f"{metric.text(mean)}{PLUS_MINUS}{metric.text(deviation)}"
+
+
+def headline_cell(row: Standing, metric: Metric) -> str:
+    """Write a learner's mean over tasks of a headline metric."""
+    track = row.result.track
+    mean = row.score.mean if metric is track.ranked_by else row.means[metric.name]
+    return mean_text(mean, metric, row.deviations[metric.name] if metric is with_deviation(track) else None)
+
+
+def with_deviation(track: Track) -> Metric | None:
+    """Return the metric whose deviation tables have room for: the first headline one that is no rate."""
+    return next((metric for metric in track.headline if not metric.is_rate), None)
 
 
 def interval(estimate: Estimate, metric: Metric) -> str:
@@ -59,13 +79,13 @@ def verdict(difference: Estimate, metric: Metric) -> str:
 
 
 def task_score(task: TaskResult) -> str:
-    """Write the score that ranks: a count of runs for a rate, and otherwise the mean."""
+    """Write the score that ranks: a count of runs for a rate, and otherwise the mean with its deviation."""
     metric = task.track.ranked_by
     if metric.name in task.inapplicable:
         return NOTHING
     if metric.is_rate and task.n_scored:
         return f"{task.count(metric)}/{task.n_scored}"
-    return mean_text(task.score, metric)
+    return mean_text(task.score, metric, task.shown_deviation(metric.name))
 
 
 def task_cell(task: TaskResult | None) -> str:
@@ -78,7 +98,7 @@ def task_cell(task: TaskResult | None) -> str:
 def task_interval(task: TaskResult) -> str:
     """Write the interval of a task's score, or a hyphen where no score is shown."""
     metric = task.track.ranked_by
-    return NOTHING if task.shown_mean(metric.name) is None else interval(task.estimate, metric)
+    return interval(task.estimate(metric), metric)
 
 
 def seconds(value: float | None) -> str:

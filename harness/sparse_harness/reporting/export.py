@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sparse_harness.reporting.intervals import ABSENT, Estimate
+from sparse_harness.reporting.intervals import Estimate
 from sparse_harness.reporting.standings import Board, Difference, Standing
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.text import printable
@@ -34,9 +34,11 @@ def _overall_row(board: Board, row: Standing, difference: Difference | None) -> 
     result = row.result
     cells = _labels(row, ALL_TASKS)
     cells |= dict(zip(("rank_best", "rank_worst"), row.rank or (None, None), strict=True))
-    cells |= _spread(board.track.ranked_by.name, row.score)
+    leading = board.track.ranked_by.name
+    cells |= _spread(leading, row.score) | {f"{leading}_std": row.deviations[leading]}
     cells |= _counts(list(result.tasks.values()))
-    cells |= row.means
+    for name, mean in row.means.items():
+        cells |= {name: mean, f"{name}_std": row.deviations[name]}
     cells["cpu_time_s"] = result.cpu_time_s
     cells |= _spread("difference", difference.overall if difference else None)
     if rate := board.track.rate:
@@ -55,10 +57,12 @@ def _task_rows(
         for rung, task in ladder.tasks.items()
     }
     for name, task in row.result.tasks.items():
-        leading = board.track.ranked_by.name
-        estimate = ABSENT if task.shown_mean(leading) is None else task.estimate
-        cells = _labels(row, name) | _spread(leading, estimate) | _counts([task])
-        cells |= {field: task.shown_mean(field) for field in [*fields, "cpu_time_s"]}
+        leading = board.track.ranked_by
+        cells = _labels(row, name) | _spread(leading.name, task.estimate(leading))
+        cells |= {f"{leading.name}_std": task.shown_deviation(leading.name)} | _counts([task])
+        for field in fields:
+            cells |= {field: task.shown_mean(field), f"{field}_std": task.shown_deviation(field)}
+        cells["cpu_time_s"] = task.shown_mean("cpu_time_s")
         cells |= _spread("difference", difference.tasks.get(name) if difference else None)
         yield cells | places.get(name, {}) | _provenance(row, name)
 
@@ -68,12 +72,10 @@ def _labels(row: Standing, task: str) -> dict[str, Any]:
 
 
 def _provenance(row: Standing, task: str | None) -> dict[str, Any]:
-    """Return the traits and the revision of the scores, of one task or of all."""
+    """Return the traits, of one task or of all, and the revision of the scores."""
     result = row.result
-    records = result.records if task is None else result.tasks[task].records
-    revisions = {record.score_revision for record in records}
     traits = {trait.name.replace(" ", "_"): result.answer(trait, task) for trait in result.track.traits}
-    return traits | {"score_revision": "mixed" if len(revisions) > 1 else min(revisions, default=None)}
+    return traits | {"score_revision": result.revisions[0]}
 
 
 def csv_text(rows: list[dict[str, Any]]) -> str:

@@ -1,7 +1,8 @@
-"""95% intervals for a mean over tasks. docs/reports.md gives their measured coverage.
+"""95% intervals and deviations for a mean over tasks. docs/reports.md gives the intervals' coverage.
 
-Their unit is the world: repeats of one world are averaged before they come here. Each task is an array with
-its worlds along the last axis. Any axes before that give one estimate each, as a simulation needs.
+Each task is an array with its independent samples along the last axis. A sample is a world, whose repeats are
+averaged before they come here, or a whole recording. Any axes before that give one estimate each, as a
+simulation needs.
 """
 
 from collections.abc import Sequence
@@ -15,13 +16,17 @@ from sparse_harness.tracks.metric import Metric
 _Z = 1.959963984540054
 # The imagined worlds that are added at each end of the range: Agresti and Coull's number for a share, and
 # Bonett and Price's for a paired difference.
-_ADDED_TO_SCORES = _Z**2 / 2
+_ADDED_TO_RATES = _Z**2 / 2
 _ADDED_TO_DIFFERENCES = 1.0
 # Two equal learners differ in the same direction on this many worlds 3% of the time.
 _ENOUGH_TO_AGREE = 6
-# An upper end lies at most this many times as far out as Student's. On few worlds, the
-# logarithmic scale would put it orders of magnitude above any score.
-_MOST_SKEW = 2.0
+# One end of Student's interval moves out as the skewness of the mean goes from the first of these to the
+# second. One outlier among three worlds gives 0.22.
+_SKEWNESSES = (0.05, 0.25)
+# How far it moves at most, as a share of the interval's width.
+_MOST_STRETCH = 0.48
+# A deviation below this is only the rounding of equal values.
+_ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
@@ -36,12 +41,12 @@ ABSENT = Estimate(np.nan, np.nan, np.nan)
 
 
 def wilson(rates: Array) -> Estimate:
-    """Return Wilson's interval for the mean of one task's `(n_worlds,)` rates.
+    """Return Wilson's interval for the mean of one task's rates.
 
     No rate between 0 and 1 varies more than a coin with the same mean, so repeats leave it on the safe side.
     """
-    rate = float(rates.mean())
-    pull = _Z**2 / len(rates)
+    rate = rates.mean(axis=-1)
+    pull = _Z**2 / rates.shape[-1]
     centre = (rate + pull / 2) / (1 + pull)
     reach = (pull * rate * (1 - rate) + pull**2 / 4) ** 0.5 / (1 + pull)
     return _rounded(rate, centre - reach, centre + reach)
@@ -55,19 +60,17 @@ def score_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: int = 0
         metric: what the scores measure.
         n_not_run: further tasks, which count as failed for certain.
     """
-    if metric.is_share:
-        estimate = _bounded(tasks, 0.0, 1.0, _ADDED_TO_SCORES)
+    failed = float(metric.failed or 0)
+    if not len(tasks):
+        return Estimate(failed, np.nan, np.nan)
+    if not metric.is_rate:
+        least = 0.0 if metric.is_non_negative else -np.inf
+        estimate = _student(tasks, least, 1.0 if metric.is_share else np.inf)
+    elif len(tasks) == 1:
+        estimate = _one_rate(tasks[0])
     else:
-        mean, reach = _student(tasks)
-        # Worlds that agree exactly say nothing of how far another might be.
-        reach = np.where(reach > 0, reach, np.nan)
-        if metric.is_non_negative:
-            # Errors have a long upper tail, so that end is found on a logarithmic scale.
-            high = np.minimum(mean * np.exp(reach / mean), mean + _MOST_SKEW * reach)
-            estimate = Estimate(mean, np.maximum(mean - reach, 0), high)
-        else:
-            estimate = Estimate(mean, mean - reach, mean + reach)
-    return _with_known(estimate, len(tasks), n_not_run, metric.failed or 0.0)
+        estimate = _with_imagined_worlds(tasks, 0.0, 1.0, _ADDED_TO_RATES)
+    return _with_known(estimate, len(tasks), n_not_run, failed)
 
 
 def difference_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: int = 0) -> Estimate:
@@ -79,19 +82,43 @@ def difference_interval(tasks: Sequence[Array], metric: Metric, *, n_not_run: in
         n_not_run: further tasks that neither ran, on which they are equal for certain.
     """
     if metric.is_rate:
-        estimate = _bounded(tasks, -1.0, 1.0, _ADDED_TO_DIFFERENCES)
+        estimate = _with_imagined_worlds(tasks, -1.0, 1.0, _ADDED_TO_DIFFERENCES)
     else:
-        mean, reach = _student(tasks)
-        if sum(task.shape[-1] for task in tasks) < _ENOUGH_TO_AGREE:
-            reach = np.where(reach > 0, reach, np.nan)
-        estimate = Estimate(mean, mean - reach, mean + reach)
-        if metric.is_share:  # Its bounds give an interval where the worlds show no spread.
-            bounded = _bounded(tasks, -1.0, 1.0, _ADDED_TO_DIFFERENCES)
-            estimate = Estimate(*np.where(np.isnan(reach), bounded, np.clip(estimate, -1.0, 1.0)))
+        most = 1.0 if metric.is_share else np.inf
+        estimate = _student(tasks, -most, most)
+        if sum(task.shape[-1] for task in _groups(tasks)) >= _ENOUGH_TO_AGREE:
+            estimate = Estimate(*np.where(np.isnan(estimate), estimate.mean, estimate))
     return _with_known(estimate, len(tasks), n_not_run, 0.0)
 
 
-def _bounded(tasks: Sequence[Array], least: float, most: float, n_added: float) -> Estimate:
+def deviation(tasks: Sequence[Array], *, n_not_run: int = 0) -> float | None:
+    """Return the standard deviation of a mean over tasks that has one world of each, drawn independently.
+
+    That of one task is the sample deviation of its worlds. It is None if a task has fewer than two.
+
+    >>> deviation([np.array([1.0, 4.0, 7.0]), np.array([1.0, 5.0, 9.0])])
+    2.5
+    """
+    if min(map(len, tasks), default=0) < 2:
+        return None
+    total = sum(float(task.var(ddof=1)) for task in tasks) ** 0.5
+    return float(total / (len(tasks) + n_not_run)) if total > _ROUNDING else 0.0
+
+
+def _one_rate(rates: Array) -> Estimate:
+    """Wilson's interval, with each end at least as far out as the exact one-sided 95% bound.
+
+    Wilson's alone would miss a rate of 0.99 on 10 worlds a tenth of the time.
+    """
+    from scipy.special import betaincinv  # Slow to load.
+
+    rate, low, high = wilson(rates)
+    n_with, n_without = rates.sum(axis=-1), (1 - rates).sum(axis=-1)
+    low = np.fmin(low, betaincinv(n_with, n_without + 1, 0.05))
+    return Estimate(rate, low, np.fmax(high, betaincinv(n_with + 1, n_without, 0.95)))
+
+
+def _with_imagined_worlds(tasks: Sequence[Array], least: float, most: float, n_added: float) -> Estimate:
     """A normal interval, after `n_added` worlds at each end of the range are shared among the tasks.
 
     They give it a width where all the worlds agree.
@@ -115,20 +142,41 @@ def _bounded(tasks: Sequence[Array], least: float, most: float, n_added: float) 
     return Estimate(mean, np.maximum(low, least), np.minimum(high, most))
 
 
-def _student(tasks: Sequence[Array]) -> tuple[Any, Any]:
-    """Return the mean and half the width of its t interval, with Satterthwaite's degrees of freedom."""
-    from scipy.special import stdtrit  # Slow to load, and rates do not need it.
+def _student(tasks: Sequence[Array], least: float, most: float) -> Estimate:
+    """Student's interval within these bounds, with Satterthwaite's degrees of freedom.
+
+    It is stretched towards a long tail, on which side Student's alone misses too often. Samples that agree
+    exactly say nothing of how far another might be, so they give no interval.
+    """
+    from scipy.special import stdtrit  # Slow to load.
 
     mean = _mean(tasks)
-    sizes = np.array([task.shape[-1] for task in tasks])
+    groups = _groups(tasks)
+    sizes = np.array([group.shape[-1] for group in groups])
     if sizes.min() < 2:
-        return mean, mean * np.nan
-    variances = np.stack([task.var(axis=-1, ddof=1) for task in tasks], axis=-1) / sizes
-    total = variances.sum(axis=-1)
-    with np.errstate(invalid="ignore"):
-        degrees = 1 / ((variances / total[..., None]) ** 2 / (sizes - 1)).sum(axis=-1)
-    # A spread below this is only the rounding of equal values.
-    return mean, np.where(total > 1e-24, stdtrit(degrees, 0.975) * np.sqrt(total) / len(tasks), 0.0)
+        return Estimate(mean, mean * np.nan, mean * np.nan)
+    residuals = [group - group.mean(axis=-1, keepdims=True) for group in groups]
+    variances = np.stack([(each**2).sum(axis=-1) for each in residuals], axis=-1) / (sizes - 1) / sizes
+    error = np.sqrt(variances.sum(axis=-1))
+    error = np.where(error > _ROUNDING, error, np.nan)
+    degrees = 1 / ((variances / error[..., None] ** 2) ** 2 / (sizes - 1)).sum(axis=-1)
+    reach = stdtrit(degrees, 0.975) * error / len(groups)
+    low, high = np.clip([mean - reach, mean + reach], least, most)
+    skewness = sum(((each / each.shape[-1] / error[..., None]) ** 3).sum(axis=-1) for each in residuals)
+    down, up = (
+        np.interp(side * skewness, _SKEWNESSES, (0, _MOST_STRETCH)) * (high - low) for side in (-1, 1)
+    )
+    return Estimate(mean, np.maximum(low - down, least), np.minimum(high + up, most))
+
+
+def _groups(tasks: Sequence[Array]) -> Sequence[Array]:
+    """Return the groups within which a spread is measured: the tasks, or else one of all the tasks' means.
+
+    A task with one sample shows no spread. That between the tasks includes it, and so is on the safe side.
+    """
+    if all(task.shape[-1] > 1 for task in tasks):
+        return tasks
+    return [np.stack([task.mean(axis=-1) for task in tasks], axis=-1)]
 
 
 def _mean(tasks: Sequence[Array]) -> Any:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sparse_harness.errors import UsageError
+from sparse_harness.reporting.intervals import ABSENT
 from sparse_harness.reporting.ladders import Ladder
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board
@@ -96,7 +97,7 @@ def _board_with_ladders(boards: list[Board]) -> Board:
 
 
 def draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> None:
-    """Draw each learner's mean of `metric` against the rung."""
+    """Draw each learner's mean of `metric` against the rung, with its 95% interval."""
     rungs = np.array(list(ladder.tasks))
     # Learners stand a little apart on each rung, or those with equal scores would hide each other.
     step = min(0.05, 0.4 / len(board.rows))
@@ -105,6 +106,9 @@ def draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> None
         shift = step * (number - (len(board.rows) - 1) / 2)
         layer = 2 + 1 / (number + 1)  # The leaders lie on top.
         axes.plot(rungs + shift, means, **look._asdict(), linewidth=1.2, markersize=5, zorder=layer)
+        tasks = map(row.result.tasks.get, ladder.tasks.values())
+        _, low, high = np.transpose([task.estimate(metric) if task else ABSENT for task in tasks])
+        axes.vlines(rungs + shift, low, high, color=look.color, alpha=0.35, linewidth=0.9, zorder=1.9)
     axes.set(xlabel="rung", ylabel=metric.title, xlim=(rungs[0] - 0.4, rungs[-1] + 0.4))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
     style_scores(axes, metric)

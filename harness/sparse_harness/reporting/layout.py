@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sparse_harness.reporting.cells import (
     difference_cells,
+    headline_cell,
     interval,
     mean_text,
     rank_text,
@@ -12,9 +13,10 @@ from sparse_harness.reporting.cells import (
     task_cell,
     task_interval,
     verdict,
+    with_deviation,
 )
 from sparse_harness.reporting.ladders import Ladder
-from sparse_harness.reporting.notes import board_notes, difference_notes, trait_notes
+from sparse_harness.reporting.notes import board_notes, deviation_notes, difference_notes, trait_notes
 from sparse_harness.reporting.shortfalls import commonest_shortfall
 from sparse_harness.reporting.standings import Board, Standing
 from sparse_harness.reporting.table import Table
@@ -45,10 +47,10 @@ def learner_table(row: Standing, notes: Sequence[str] = ()) -> Table:
     table = _results_table(result.name, "task", result.tasks, result.track)
     rows = table.rows
     if len(rows) > 1:
-        means = {metric.label: mean_text(row.score.mean, metric), "95% CI": interval(row.score, metric)}
-        means |= {each.label: mean_text(row.means[each.name], each) for each in result.track.headline[1:]}
+        means = {each.label: headline_cell(row, each) for each in result.track.headline}
+        means["95% CI"] = interval(row.score, metric)
         rows = [*rows, ["mean", *(means.get(heading, "") for heading in table.header[1:])]]
-    return replace(table, rows=rows, notes=list(notes))
+    return replace(table, rows=rows, notes=[*table.notes, *notes])
 
 
 def one_task_table(board: Board, rows: Sequence[Standing], task: str) -> Table:
@@ -70,12 +72,17 @@ def _results_table(title: str, noun: str, results: dict[str, TaskResult], track:
     for other in track.beside:
         means = [task.shown_mean(other.name) for task in tasks]
         if any(mean is not None for mean in means):
-            columns[other.label] = [mean_text(mean, other) for mean in means]
+            spread = other is with_deviation(track)
+            columns[other.label] = [
+                mean_text(mean, other, task.shown_deviation(other.name) if spread else None)
+                for mean, task in zip(means, tasks, strict=True)
+            ]
     align = "l".ljust(len(columns), "r")
     if any(shortfalls := list(map(commonest_shortfall, tasks))):
         columns["commonest reason" if "reason" in track.metrics else "commonest failure"] = shortfalls
         align += "l"
-    return Table(title, list(columns), [list(cells) for cells in zip(*columns.values(), strict=True)], align)
+    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
+    return Table(title, list(columns), rows, align, deviation_notes(rows))
 
 
 def ranking_table(board: Board) -> Table:
@@ -84,17 +91,17 @@ def ranking_table(board: Board) -> Table:
     columns = {
         "rank": [rank_text(row) for row in board.rows],
         "learner": [row.result.name for row in board.rows],
-        metric.label: [mean_text(row.score.mean, metric) for row in board.rows],
+        metric.label: [headline_cell(row, metric) for row in board.rows],
         "95% CI": [interval(row.score, metric) for row in board.rows],
     }
     for other in others:
-        columns[other.label] = [mean_text(row.means[other.name], other) for row in board.rows]
+        columns[other.label] = [headline_cell(row, other) for row in board.rows]
     columns["CPU s/run"] = [seconds(row.result.cpu_time_s) for row in board.rows]
-    notes = board_notes(board)
+    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
+    notes = deviation_notes(rows) + board_notes(board)
     if any(row.rank and row.rank[0] != row.rank[1] for row in board.rows):
         notes.insert(0, "A range of ranks is a tie: paired 95% intervals do not separate those learners.")
     title = metric.title + (" (lower is better)" if metric.better == "lower" else "")
-    rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
     return Table(f"{title}, averaged over tasks", list(columns), rows, "ll".ljust(len(columns), "r"), notes)
 
 
@@ -140,12 +147,15 @@ def task_table(board: Board, tasks: list[str], ladder: Ladder | None = None) -> 
     metric = board.track.ranked_by
     what = f"Runs {metric.label}" if metric.is_rate else metric.title
     counts = ", which scores as failing it does"
+    notes = (
+        [f"n/a: the learner declines the task{'' if metric.failed is None else counts}."] if declined else []
+    )
     return Table(
         f"{what} on the ladder {ladder.name}, from the lowest rung" if ladder else f"{what}, by task",
         ["learner", *tasks],
         rows,
         "l" + "r" * len(tasks),
-        [f"n/a: the learner declines the task{'' if metric.failed is None else counts}."] if declined else [],
+        deviation_notes(rows) + notes,
         splittable=True,
     )
 
@@ -158,13 +168,14 @@ def occasional_table(standings: Sequence[Standing]) -> Table | None:
         for name, task in row.result.tasks.items():
             means = [task.mean(metric.name) for metric in metrics]
             if any(mean is not None for mean in means):
-                rows.append([row.result.name, name, *map(mean_text, means, metrics)])
+                deviations = [task.shown_deviation(metric.name) for metric in metrics]
+                rows.append([row.result.name, name, *map(mean_text, means, metrics, deviations)])
     if not rows:
         return None
     header = ["learner", "task", *(metric.label for metric in metrics)]
-    note = " ".join(f"{metric.label}: {metric.meaning}" for metric in metrics)
+    notes = [" ".join(f"{metric.label}: {metric.meaning}" for metric in metrics), *deviation_notes(rows)]
     return Table(
-        "Further scores, over the runs that have them", header, rows, "ll".ljust(len(header), "r"), [note]
+        "Further scores, over the runs that have them", header, rows, "ll".ljust(len(header), "r"), notes
     )
 
 

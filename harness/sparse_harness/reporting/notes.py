@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from sparse_harness.references import OUTSIDE
-from sparse_harness.reporting.cells import limits_text
+from sparse_harness.reporting.cells import PLUS_MINUS, limits_text
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board, scored_tasks
 from sparse_harness.tracks.track import Track
@@ -21,7 +21,21 @@ def board_notes(board: Board) -> list[str]:
         notes.append(f"The ladder {name} is not shown: its records disagree on which task is on which rung.")
     results = [row.result for row in board.rows]
     notes += _few_worlds(results, board.n_worlds_asked)
+    notes += recording_notes(results)
     return notes + absent_scores(results, board.tasks) + mixed_revisions(results)
+
+
+def deviation_notes(rows: list[list[str]]) -> list[str]:
+    """Say what the deviations are, if any cell of these rows has one."""
+    has_any = any(PLUS_MINUS in cell for row in rows for cell in row)
+    return [f"{PLUS_MINUS} gives the standard deviation over worlds."] if has_any else []
+
+
+def recording_notes(results: list[LearnerResult]) -> list[str]:
+    """Say what the intervals rest on, if any task is a recording."""
+    if not any(task.is_recording for result in results for task in result.tasks.values()):
+        return []
+    return ["The worlds of a recording repeat its steps, so intervals count each task as one sample."]
 
 
 def difference_notes(board: Board, against: str, paired: list[str]) -> list[str]:
@@ -42,7 +56,7 @@ def difference_notes(board: Board, against: str, paired: list[str]) -> list[str]
             f"The revisions of the scores do not measure {metric.label} alike, which may explain part of "
             f"the difference for {_names(unlike, results)}."
         )
-    return notes
+    return notes + recording_notes(results)
 
 
 def absent_scores(results: list[LearnerResult], tasks: list[str]) -> list[str]:

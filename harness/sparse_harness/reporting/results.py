@@ -169,6 +169,17 @@ def learner_result(given: list[Record], track: Track, suites: LongSuites) -> Lea
     return LearnerResult(first.label, track, records, tasks, len(given) - len(records))
 
 
+def refuse_mixed_revisions(results: list[LearnerResult]) -> None:
+    """Raise a `UsageError` if these results of one learner have several revisions of the scores."""
+    revisions = sorted({revision for result in results for revision in result.revisions})
+    if len(revisions) > 1:
+        raise UsageError(
+            f"The runs named {results[0].records[0].learner!r} mix revisions "
+            f"{' and '.join(map(str, revisions))} of the scores, which cannot share a mean. Report them "
+            "apart, or repeat the older runs' command with --rerun all."
+        )
+
+
 def _refuse_mixed_sources(records: list[Record]) -> None:
     if change := first_change(records):
         raise UsageError(

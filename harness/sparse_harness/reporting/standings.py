@@ -9,12 +9,18 @@ from statistics import fmean
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records import Record
-from sparse_harness.reporting.intervals import ABSENT, Estimate, difference_interval, score_interval
+from sparse_harness.reporting.intervals import (
+    ABSENT,
+    Estimate,
+    deviation,
+    difference_interval,
+    score_interval,
+)
 from sparse_harness.reporting.ladders import Ladder, find_ladders
 from sparse_harness.reporting.narrowing import narrowed
 from sparse_harness.reporting.published import published_results
-from sparse_harness.reporting.results import LearnerResult, gather
-from sparse_harness.reporting.task_result import present
+from sparse_harness.reporting.results import LearnerResult, gather, refuse_mixed_revisions
+from sparse_harness.reporting.task_result import present, samples
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.registry import TRACKS
@@ -29,12 +35,14 @@ class Standing:
         score: of the metric that the track ranks by. It is NaN if the learner lacks it on a whole task.
         means: of the track's other headline metrics, by name; None where its records are older than one,
             or it applies to none of the tasks.
+        deviations: over worlds, of each headline metric by name; None without a mean or a second world.
         rank: the best and the worst place that paired intervals allow, or None for an unranked row.
     """
 
     result: LearnerResult
     score: Estimate
     means: dict[str, float | None]
+    deviations: dict[str, float | None]
     rank: tuple[int, int] | None
 
 
@@ -91,9 +99,10 @@ class Board:
                 )
             shared = [task for task in base.tasks if task in result.tasks]
             if gaps := {task: gap for task in shared if len(gap := _gaps(result, base, task))}:
+                units = {task: _samples(result, base, task) for task in gaps}
                 differences[name] = Difference(
-                    difference_interval(list(gaps.values()), metric),
-                    {task: difference_interval([values], metric) for task, values in gaps.items()},
+                    difference_interval(list(units.values()), metric),
+                    {task: difference_interval([values], metric) for task, values in units.items()},
                     sum(map(len, gaps.values())),
                 )
         return differences
@@ -111,12 +120,14 @@ def make_boards(
     """Return a board for each track among the records. The options are those of `report`.
 
     Raises:
-        UsageError: if there are no records, an option does not fit them, or `gather` refuses them.
+        UsageError: if there are no records, an option does not fit them, or they cannot be averaged.
     """
     results = gather(records, metric)
     if not results:
         raise UsageError("There are no records to report. `sparse-envs run` makes them.")
     results = narrowed(results, tasks, worlds)
+    for result in results:
+        refuse_mixed_revisions([result])
     if published:
         results += published_results(results)
     if against is not None and against not in (names := {result.name for result in results}):
@@ -158,12 +169,15 @@ def scored_tasks(results: list[LearnerResult], tasks: list[str]) -> list[str]:
 def standing(result: LearnerResult, tasks: list[str], rank: tuple[int, int] | None = None) -> Standing:
     """Return a learner's row, with its means over `tasks`."""
     ranked_by, *others = result.track.headline
+    score = mean_estimate(result, tasks, ranked_by)
     means = {}
+    deviations = {ranked_by.name: None if math.isnan(score.mean) else _deviation(result, tasks, ranked_by)}
     for metric in others:
-        counted = [task for task in map(result.task, tasks) if metric.name not in task.inapplicable]
-        values = [mean for task in counted if (mean := task.mean(metric.name)) is not None]
+        counted = [task for task in tasks if metric.name not in result.task(task).inapplicable]
+        values = [mean for task in counted if (mean := result.task(task).mean(metric.name)) is not None]
         means[metric.name] = fmean(values) if values and len(values) == len(counted) else None
-    return Standing(result, mean_estimate(result, tasks, ranked_by), means, rank)
+        deviations[metric.name] = _deviation(result, counted, metric)
+    return Standing(result, score, means, deviations, rank)
 
 
 def mean_estimate(result: LearnerResult, tasks: list[str], metric: Metric) -> Estimate:
@@ -171,8 +185,15 @@ def mean_estimate(result: LearnerResult, tasks: list[str], metric: Metric) -> Es
     scores = {task: present(result.task(task).by_world(metric.name)) for task in tasks}
     if not all(map(len, scores.values())) or any(metric.name in result.task(t).inapplicable for t in tasks):
         return ABSENT
-    ran = [values for task, values in scores.items() if task in result.tasks]
+    ran = [samples(values, [result.tasks[task]]) for task, values in scores.items() if task in result.tasks]
     return score_interval(ran, metric, n_not_run=len(tasks) - len(ran))
+
+
+def _deviation(result: LearnerResult, tasks: list[str], metric: Metric) -> float | None:
+    if any(result.task(task).mean(metric.name) is None for task in tasks):
+        return None
+    ran = [present(result.tasks[task].by_world(metric.name)) for task in tasks if task in result.tasks]
+    return deviation(ran, n_not_run=len(tasks) - len(ran))
 
 
 def row_order(row: Standing) -> tuple[bool, list[float], str]:
@@ -194,13 +215,17 @@ def _ranks(results: list[LearnerResult], tasks: list[str]) -> dict[LearnerResult
     worst = dict.fromkeys(results, len(results))
     for one, other in combinations(results, 2):
         metric = one.track.ranked_by
-        gaps = [_gaps(one, other, task) for task in tasks if task in one.tasks or task in other.tasks]
+        gaps = [_samples(one, other, task) for task in tasks if task in one.tasks or task in other.tasks]
         gap = difference_interval(gaps, metric, n_not_run=len(tasks) - len(gaps))
         if gap.low > 0 or gap.high < 0:
             first_wins = gap.mean * metric.sign > 0
             worst[one if first_wins else other] -= 1
             best[other if first_wins else one] += 1
     return {result: (best[result], worst[result]) for result in results}
+
+
+def _samples(one: LearnerResult, other: LearnerResult, task: str) -> Array:
+    return samples(_gaps(one, other, task), [one.task(task), other.task(task)])
 
 
 def _gaps(one: LearnerResult, other: LearnerResult, task: str) -> Array:

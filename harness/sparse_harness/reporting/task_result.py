@@ -1,5 +1,6 @@
 """One learner's runs of one task. Each planned run counts exactly once, and a missing one as failed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.records import Record
-from sparse_harness.reporting.intervals import ABSENT, Estimate, score_interval, wilson
+from sparse_harness.reporting.intervals import ABSENT, Estimate, deviation, score_interval
 from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
 from sparse_harness.tracks.track import Track
 
 
@@ -51,9 +53,18 @@ class TaskResult:
         """The scores that no learner could earn on this task, as far as its records tell."""
         return {name for record in self.records for name in self.track.inapplicable(vars(record))}
 
+    @cached_property
+    def is_recording(self) -> bool:
+        """Whether all its worlds have the same recorded steps, as far as its records tell."""
+        return any(record.reason == RECORDING_REASON for record in self.records)
+
     def shown_mean(self, field: str) -> float | None:
         """Return `mean`, or None if the task was declined or has no such score."""
         return None if self.declined or field in self.inapplicable else self.mean(field)
+
+    def shown_deviation(self, field: str) -> float | None:
+        """Return the standard deviation of `by_world`, or None without a `shown_mean` or a second world."""
+        return None if self.shown_mean(field) is None else deviation([present(self.by_world(field))])
 
     def by_world(self, field: str) -> Array:
         """Return each world's mean of a field: over all runs if failed ones have it, else over those that do.
@@ -96,18 +107,23 @@ class TaskResult:
         """The mean of `scores`, or NaN if no run has one."""
         return float(present(self.scores).mean()) if self.n_scored else np.nan
 
-    @property
-    def estimate(self) -> Estimate:
-        """The mean of `scores`, with its interval."""
-        if not self.n_scored:
+    def estimate(self, metric: Metric) -> Estimate:
+        """Return the `shown_mean` of a metric, with its interval."""
+        if self.shown_mean(metric.name) is None:
             return ABSENT
-        metric = self.track.ranked_by
-        scores = present(self.scores)
-        return wilson(scores) if metric.is_rate else score_interval([scores], metric)
+        return score_interval([samples(present(self.by_world(metric.name)), [self])], metric)
 
     def _cannot_have(self, field: str) -> bool:
         metric = self.track.metrics.get(field)
         return self.revision is None or (metric is not None and metric.added > self.revision)
+
+
+def samples(values: Array, sources: Iterable[TaskResult]) -> Array:
+    """Return the independent samples among `(n_worlds,)` values that come from these results of one task.
+
+    Each world is one, but the worlds of a recording repeat its steps, so together they are only one.
+    """
+    return values.mean(keepdims=True) if any(task.is_recording for task in sources) else values
 
 
 def present(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """Lays tables out for a terminal."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich import box
 from rich.cells import cell_len
@@ -8,7 +9,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from sparse_harness.reporting.cells import DASH
+from sparse_harness.reporting.cells import DASH, PLUS_MINUS
 from sparse_harness.reporting.table import Table
 from sparse_harness.text import printable
 
@@ -18,25 +19,35 @@ _MAX_NAME_WIDTH = 30
 
 def print_tables(tables: list[Table], console: Console) -> None:
     """Print tables within the width of `console`."""
-    for table in tables:
-        if table is not tables[0]:
+    for place, table in enumerate(map(_in_ascii, tables) if console.options.ascii_only else tables):
+        if place:
             console.print()
         console.print(_text(table.title), style="bold")
         for number, columns in enumerate(_blocks(table, console.width)):
             if number:
                 console.print()
-            console.print(_grid(table, columns))
+            console.print(_grid(table, columns, console.width))
         for note in table.notes:
             console.print(_text(note))
 
 
-def _blocks(table: Table, width: int) -> Iterator[list[int]]:
-    """Yield the columns to show side by side, as many as fit."""
-    widths = [
+def _in_ascii(table: Table) -> Table:
+    notes, *rows = ([text.replace(PLUS_MINUS, "+-") for text in row] for row in (table.notes, *table.rows))
+    return replace(table, rows=rows, notes=notes)
+
+
+def _widths(table: Table) -> list[int]:
+    """Return the width that each column asks for, with the gap after it."""
+    return [
         max(map(cell_len, [*_heading(table, column).split("\n"), *(row[column] for row in table.rows)]))
         + _GAP
         for column in range(len(table.header))
     ]
+
+
+def _blocks(table: Table, width: int) -> Iterator[list[int]]:
+    """Yield the columns to show side by side, as many as fit."""
+    widths = _widths(table)
     widths[0] = min(widths[0], _MAX_NAME_WIDTH + _GAP)
     block = [0]
     for column in range(1, len(widths)):
@@ -57,13 +68,16 @@ def _heading(table: Table, column: int) -> str:
     return f"{name[:place]}\n{name[place:]}"
 
 
-def _grid(table: Table, columns: list[int]) -> Grid:
+def _grid(table: Table, columns: list[int], width: int) -> Grid:
+    # The last heading takes two lines before a name has to.
+    is_tight = table.align[-1] == "r" and not table.splittable and sum(_widths(table)) > width + _GAP
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column in columns:
         left = table.align[column] == "l"
         prose = left and column > 0 and table.header[column] != "learner"
+        heading = _heading(table, column)
         grid.add_column(
-            Text(_heading(table, column)),
+            Text(heading.replace(" ", "\n") if is_tight and column == columns[-1] else heading),
             justify="left" if left else "right",
             no_wrap=not left,
             overflow="fold",

@@ -9,7 +9,7 @@ from sparse_envs.arrays import Array
 from sparse_harness.reporting.cells import verdict
 from sparse_harness.reporting.intervals import difference_interval
 from sparse_harness.reporting.standings import Standing, row_order
-from sparse_harness.reporting.task_result import present
+from sparse_harness.reporting.task_result import present, samples
 from sparse_harness.seeds import digest
 from sparse_harness.sweeps.axes import Point, setting_part, task_part
 
@@ -64,7 +64,8 @@ def _is_whole(row: Standing, tasks: list[str]) -> bool:
 
 def _gaps(one: list[Standing], other: list[Standing], task: str) -> Array:
     """The other axes reuse the same worlds, so they are averaged first, as repeats are."""
-    scores = [row.result.task(task).scores for row in (*one, *other)]
+    results = [row.result.task(task) for row in (*one, *other)]
+    scores = [result.scores for result in results]
     n_shared = min(map(len, scores))
     table = np.array([worlds[:n_shared] for worlds in scores])
-    return present(table[: len(one)].mean(axis=0) - table[len(one) :].mean(axis=0))
+    return samples(present(table[: len(one)].mean(axis=0) - table[len(one) :].mean(axis=0)), results)

@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records import Record
-from sparse_harness.reporting.cells import interval, mean_text, seconds
+from sparse_harness.reporting.cells import headline_cell, interval, seconds
 from sparse_harness.reporting.export import flat_rows
 from sparse_harness.reporting.narrowing import narrowed
-from sparse_harness.reporting.notes import absent_scores, mixed_revisions, run_faults
+from sparse_harness.reporting.notes import (
+    absent_scores,
+    deviation_notes,
+    mixed_revisions,
+    recording_notes,
+    run_faults,
+)
 from sparse_harness.reporting.reports import Report
-from sparse_harness.reporting.results import LearnerResult, gather
+from sparse_harness.reporting.results import LearnerResult, gather, refuse_mixed_revisions
 from sparse_harness.reporting.standings import Board, scored_tasks, standing
 from sparse_harness.reporting.table import Table
 from sparse_harness.seeds import digest
@@ -68,7 +74,9 @@ class Sweep(Report):
         self._drawn = self._headline[: None if metric is None else 1]
         self._best: dict[str, Best] = {}
         for learner in dict.fromkeys(each.learner for each in self._points):
-            if best := find_best([each for each in self._points if each.learner == learner], scored):
+            own = [each for each in self._points if each.learner == learner]
+            refuse_mixed_revisions([each.row.result for each in own])
+            if best := find_best(own, scored):
                 self._best[learner] = best
         self.best = {learner: best.values for learner, best in self._best.items()}
 
@@ -99,9 +107,9 @@ class Sweep(Report):
             [
                 learner,
                 *map(value_text, point.values()),
-                mean_text(row.score.mean, metric),
+                headline_cell(row, metric),
                 interval(row.score, metric),
-                *(mean_text(row.means[other.name], other) for other in others),
+                *(headline_cell(row, other) for other in others),
                 seconds(row.result.cpu_time_s),
             ]
             for learner, point, row in self._points
@@ -113,7 +121,9 @@ class Sweep(Report):
         if len({each.learner for each in self._points}) == 1:
             title += f", for {self._points[0].learner}"
             header, *rows = (cells[1:] for cells in (header, *rows))
-        return [Table(title, header, rows, "l".ljust(len(header), "r"), self._notes())]
+        return [
+            Table(title, header, rows, "l".ljust(len(header), "r"), deviation_notes(rows) + self._notes())
+        ]
 
     def _notes(self) -> list[str]:
         notes = []
@@ -131,7 +141,9 @@ class Sweep(Report):
         shapes = {(task.name, len(task.scores)) for result in results for task in result.tasks.values()}
         if len(shapes) > len(self._tasks):
             notes.append("Some points have more worlds than others. Repeat their sweeps with one --worlds.")
-        return notes + absent_scores(results, self._tasks) + mixed_revisions(results)
+        return (
+            notes + recording_notes(results) + absent_scores(results, self._tasks) + mixed_revisions(results)
+        )
 
 
 def _gather_points(records: list[Record], axes: list[str], metric: str | None) -> list[LearnerResult]:
