@@ -257,7 +257,7 @@ def test_a_setting_does_not_win_by_failing(made_up):
 
 def test_curves_have_the_tables_means_and_intervals(at):
     records = [r for name in "ab" for n in (1000, 10, 100) for r in at(name, n / 2000, budget=n)]
-    records = [r.model_copy(update={"mcc": r.mcc * (0.5, 1, 1.5)[r.world]}) for r in records]
+    records = [r.model_copy(update={"mcc": r.mcc * (2 + r.world) / 4}) for r in records]
     shown = Sweep(records, metric="mcc")
     (axes,) = shown.figure().axes
     line, _, (bars,) = axes.containers[0]
