@@ -45,11 +45,12 @@ def score(
     key: Annotated[str | None, typer.Option(help="The export's key, unless it is public or dev.")] = None,
 ) -> None:
     """Score the features that outside code wrote for an export. Such runs are unranked."""
-    from sparse_harness.outside.rescoring import plan_export, score_export
+    from sparse_harness.outside.rescoring import default_name, plan_export, score_export
 
+    fallback = default_name(features)
     with plain_warnings():
-        plan = plan_export(user_path(folder), name=name, suite=suite, key=key)
+        plan = plan_export(user_path(folder), name=fallback if name is None else name, suite=suite, key=key)
         path = user_path(out or default_out(plan))
-        score_export(user_path(folder), plan, features, path)
+        score_export(user_path(folder), plan, features, path, is_named=name is not None)
     print_report([path])
     typer.echo(f"The records are in {path}.", err=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparse_harness.contract.images import as_images, as_rows, is_image
 from sparse_harness.errors import version_fault
+from sparse_harness.writing import replacing
 
 # Version 2 adds images and names. Other steps are still saved as version 1, which every release reads.
 FORMAT_VERSION = 2
@@ -36,7 +37,7 @@ def write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple
             images = as_images(arrays[name], shape)
             is_exact = np.array_equal(as_rows(images), arrays[name])
             arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
-    with open(path, "wb") as file:
+    with replacing(path) as file:
         np.savez_compressed(file, **arrays, format_version=2 if names or is_image(shape) else 1)
 
 

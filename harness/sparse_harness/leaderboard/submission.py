@@ -26,6 +26,7 @@ from sparse_harness.records import Record, load_records, slug
 from sparse_harness.references import REFERENCES
 from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Suite
+from sparse_harness.writing import replacing_folder, restore_folder, write_whole
 
 DEVELOPERS = "The sparse-envs developers"
 
@@ -58,14 +59,17 @@ def write_entry(
     if max(map(len, contents.values())) > MAX_FILE_BYTES:
         raise UsageError(f"An entry's records take at most {MAX_FILE_BYTES:,} bytes. Use fewer repeats.")
     folder = source / chosen.name / slug(card.name)
-    if folder.exists() and not replace:
-        raise UsageError(f"{folder} exists. Pass --replace if it is yours, or run under another --name.")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            (folder / name).write_bytes(content)
+        restore_folder(folder)
+        # The same entry again is no replacement: it is how a command that was cut short is repeated.
+        if not all(_holds(folder / name, content) for name, content in contents.items()):
+            if folder.exists() and not replace:
+                raise UsageError(
+                    f"{folder} exists. Pass --replace if it is yours, or run under another --name."
+                )
+            _write_files(folder, contents)
     except OSError as error:
-        raise UsageError(f"Cannot write {folder}: {error.strerror}.") from None
+        raise UsageError(f"Cannot write {folder}: {error.strerror or error}.") from None
     entry = load_entry(folder)
     if entry.verification is None:
         (folder / VERIFICATION).unlink(missing_ok=True)
@@ -85,6 +89,20 @@ def check_change(entry: Entry, base: Path) -> None:
             f"{entry.folder}: a pull request cannot add or change {VERIFICATION}, or keep it for a changed "
             "entry. Remove it; a maintainer verifies the entry once it is merged."
         )
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    # Git may change line ends on checkout.
+    return path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == content
+
+
+def _write_files(folder: Path, contents: dict[str, bytes]) -> None:
+    """Change the files of an entry together. Its verification goes, and any other file stays."""
+    with replacing_folder(folder) as draft:
+        for name in (*contents, VERIFICATION):
+            (draft / name).unlink(missing_ok=True)
+        for name, content in contents.items():
+            write_whole(draft / name, content)
 
 
 def _suite_of(records: list[Record], name: str | None) -> Suite:

@@ -21,6 +21,7 @@ from sparse_harness.suites import shipped_suites
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.trial import Trial
+from sparse_harness.writing import DRAFT_PREFIX, replacing, write_whole
 
 OUTSIDE_CODE = Learner(name=OUTSIDE, entry_point=OUTSIDE, source_hash=OUTSIDE)
 _TOLD = ("n_obs", "observation_shape", "n_actions", "n_inputs", "n_latents", "horizon", "discount", "seed")
@@ -32,7 +33,7 @@ def export_runs(
     """Write an export, and yield each run's folder when it is done. The options are those of `evaluate`.
 
     Raises:
-        UsageError: for a bad option, or a folder that holds anything but this same export.
+        UsageError: for a bad option, a folder that holds anything but this same export, or a failed write.
     """
     plan = make_plan(OUTSIDE_CODE, suite=suite, tasks=tasks, worlds=worlds, key=key)
     manifest = files.Manifest(
@@ -42,14 +43,17 @@ def export_runs(
         key_hash=files.key_hash(key),
     )
     is_same = (folder / files.MANIFEST).is_file() and files.read_manifest(folder) == manifest
-    if folder.exists() and not is_same and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and not is_same and not _is_empty(folder):
         raise UsageError(f"{folder} holds other files, or another export. Choose a new --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / files.MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-    for task, world in product(plan.tasks.values(), range(plan.n_worlds)):
-        place = files.run_folder(folder, task.name, world)
-        _write_run(place, task, world, key)
-        yield place
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / files.MANIFEST, f"{manifest.model_dump_json(indent=1)}\n".encode())
+        for task, world in product(plan.tasks.values(), range(plan.n_worlds)):
+            place = files.run_folder(folder, task.name, world)
+            _write_run(place, task, world, key)
+            yield place
+    except OSError as error:
+        raise UsageError(f"Cannot write the export in {folder}: {error.strerror or error}.") from None
 
 
 def quiet_trial(task: Task, world: int, key: str) -> Trial:
@@ -58,13 +62,19 @@ def quiet_trial(task: Task, world: int, key: str) -> Trial:
         return open_trial(task, run_seeds(key, task.name, world))
 
 
+def _is_empty(folder: Path) -> bool:
+    """Whether it is a folder with nothing but what a killed export left of its manifest."""
+    return folder.is_dir() and all(path.name.startswith(DRAFT_PREFIX) for path in folder.iterdir())
+
+
 def _write_run(place: Path, task: Task, world: int, key: str) -> None:
     trial = quiet_trial(task, world, key)
     problem = trial.problem()
     place.mkdir(exist_ok=True)
     told = {name: getattr(problem, name) for name in _TOLD}
-    (place / files.FACTS).write_text(json.dumps(told) + "\n", encoding="utf-8")
+    write_whole(place / files.FACTS, f"{json.dumps(told)}\n".encode())
     problem.collect().save(place / files.TRAIN)
     rows = questions(trial, np.random.default_rng([run_seeds(key, task.name, world).probes, 3]))
     shape = problem.observation_shape
-    np.savez_compressed(place / files.TEST, observations=as_images(rows, shape) if is_image(shape) else rows)
+    with replacing(place / files.TEST) as file:
+        np.savez_compressed(file, observations=as_images(rows, shape) if is_image(shape) else rows)

@@ -12,12 +12,15 @@ from scipy.spatial import KDTree
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import UsageError
+from sparse_harness.tracks.decoding import DISAGREEMENT
 from sparse_harness.tracks.trial import Trial
 
 # This many rows stand twice, at places that differ from world to world.
 N_TWINS = 256
 # Twins' features differ by 0 for a decoder, and by about 1 for the features of any other rows.
 MAX_TWIN_DIFFERENCE = 0.5
+# However coarse the rounding, this many twins may fall on both sides of one of its steps by chance.
+_N_STRADDLING = 2
 _N_DIRECTIONS = 4
 # In deviations. Another machine may round an observation otherwise, and an image's pixel by a whole step.
 _MAX_DISTANCE = 0.05
@@ -56,6 +59,26 @@ def twin_difference(features: Array, firsts: IntArray) -> float:
         return 0.0
     pairs /= abs(pairs).max(axis=(0, 1))  # Squares of huge features would overflow.
     return float(np.mean((pairs[0] - pairs[1]) ** 2 / pairs.var(axis=(0, 1))) / 2)
+
+
+def unsteady_feature(features: Array, firsts: IntArray) -> int | None:
+    """Return a feature that differs between equal rows by more than a run allows, if any does.
+
+    A file's rounding can part two values that all but agree. They are then neighbours among the feature's
+    values, and that is so rare that their mean difference stays what it was before the rounding.
+    """
+    twins = np.flatnonzero(firsts != np.arange(len(firsts)))
+    for feature in np.flatnonzero((features[twins] != features[firsts[twins]]).any(axis=0)):
+        values = features[:, feature] / abs(features[:, feature]).max()  # Huge squares would overflow.
+        pairs = np.array([values[twins], values[firsts[twins]]])
+        gaps = np.ptp(pairs, axis=0)
+        allowed = DISAGREEMENT * values.std() + 1e-13
+        parted = pairs[:, gaps > allowed]
+        are_neighbours = (np.ptp(np.searchsorted(np.unique(values), parted), axis=0) == 1).all()
+        is_rare = parted.shape[1] <= _N_STRADDLING or gaps.mean() <= allowed / 2
+        if not (are_neighbours and is_rare):
+            return int(feature)
+    return None
 
 
 def table_decoder(rows: Array, features: Array, stale: UsageError) -> Callable[[Array], Array]:

@@ -1,21 +1,29 @@
 """Scores the features that outside code wrote into an export."""
 
+import os
 import warnings
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.images import as_rows
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.numeric import finite_array
 from sparse_harness.outside import files
 from sparse_harness.outside.exporting import OUTSIDE_CODE, quiet_trial
-from sparse_harness.outside.questions import MAX_TWIN_DIFFERENCE, first_places, table_decoder, twin_difference
-from sparse_harness.records import RunId, load_records
+from sparse_harness.outside.questions import (
+    MAX_TWIN_DIFFERENCE,
+    first_places,
+    table_decoder,
+    twin_difference,
+    unsteady_feature,
+)
+from sparse_harness.records import RunId, load_records, runs_folder
 from sparse_harness.references import OUTSIDE
 from sparse_harness.running.planning.job import Result
 from sparse_harness.running.planning.plan import Plan, make_plan
@@ -23,11 +31,32 @@ from sparse_harness.running.planning.provenance import machine_fields
 from sparse_harness.running.store import open_stores
 from sparse_harness.running.worker.supervisor import npz_bytes
 from sparse_harness.seeds import DEV_KEY, PUBLIC_KEY
+from sparse_harness.writing import write_whole
 
 _SUFFIXES = (".npy", ".csv")
+# Beside a results file, it says which features were scored. The records name no folder.
+_ORIGIN = "features.txt"
+_FROM_PANDAS = "From pandas, that is to_csv(path, header=False, index=False)."
 
 
-def plan_export(folder: Path, *, name: str | None, suite: str | None, key: str | None) -> Plan:
+def default_name(features: str) -> str:
+    """Return the learner's name for the files called `features`, so that each method has its own results.
+
+    >>> default_name("features.npy"), default_name("vae.csv")
+    ('outside', 'outside-vae')
+
+    Raises:
+        UsageError: if that is no name of a file of features.
+    """
+    path = Path(features)
+    if path.name != features or path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(
+            f"--features is a file's name in each run's folder, and ends in {' or '.join(_SUFFIXES)}."
+        )
+    return OUTSIDE if path.stem == Path(files.FEATURES).stem else f"{OUTSIDE}-{path.stem}"
+
+
+def plan_export(folder: Path, *, name: str, suite: str | None, key: str | None) -> Plan:
     """Return the runs of the export in `folder`, as those of a learner called `name`.
 
     Args:
@@ -53,18 +82,19 @@ def plan_export(folder: Path, *, name: str | None, suite: str | None, key: str |
     return plan
 
 
-def score_export(folder: Path, plan: Plan, features: str, out: Path) -> None:
-    """Score each run whose folder has the file `features`, and write the records in place of those in `out`.
+def score_export(folder: Path, plan: Plan, features: str, out: Path, *, is_named: bool) -> None:
+    """Score each run whose folder has the file `features`, and set the earlier records in `out` aside.
+
+    Args:
+        is_named: whether the user gave the plan's name, and so asks to replace any scores of that name.
 
     Raises:
-        UsageError: if no run has that file, or any such file is unfit. Nothing is written then.
+        UsageError: if no run has that file, any such file is unfit, or `out` holds the scores of other
+            features. Nothing is written then.
     """
-    if Path(features).name != features or Path(features).suffix.lower() not in _SUFFIXES:
-        raise UsageError(
-            f"--features is a file's name in each run's folder, and ends in {' or '.join(_SUFFIXES)}."
-        )
-    if out.is_file() and any(record.entry_point != OUTSIDE for record in load_records(out)):
-        raise UsageError(f"{out} holds the runs of a learner. Use another --out or --name.")
+    origin = _origin(folder / "*" / features, out)
+    if out.is_file():
+        _check_earlier(out, plan, None if is_named else origin)
     paths = {run: files.run_folder(folder, run.task, run.world) / features for run in plan.runs()}
     results = {run: _score_run(plan, run, path) for run, path in paths.items() if path.is_file()}
     if not results:
@@ -73,8 +103,35 @@ def score_export(folder: Path, plan: Plan, features: str, out: Path) -> None:
             "name, give it with --features."
         )
     with open_stores({out: plan}, "all", out) as (store,):
+        try:
+            write_whole(runs_folder(out) / _ORIGIN, os.fsencode(origin))
+        except OSError as error:
+            raise UsageError(f"Cannot write {out}: {error.strerror}.") from None
         for run, result in results.items():
             store.append(plan.record(plan.job(run), result), result, ())
+
+
+def _origin(pattern: Path, out: Path) -> str:
+    """Return the path of the features from the results' folder, which holds when both move together."""
+    path = pattern.resolve()
+    with suppress(ValueError):  # No relative path leads to another drive.
+        path = Path(os.path.relpath(path, out.resolve().parent))
+    return path.as_posix()
+
+
+def _check_earlier(out: Path, plan: Plan, origin: str | None) -> None:
+    """Refuse a file with a learner's runs or, given an `origin`, with the scores of other features."""
+    records = load_records(out)
+    if any(record.entry_point != OUTSIDE for record in records):
+        raise UsageError(f"{out} holds the runs of a learner. Use another --out or --name.")
+    note = runs_folder(out) / _ORIGIN
+    if origin is None or not (note.is_file() and any(record.learner == plan.name for record in records)):
+        return
+    if (earlier := os.fsdecode(note.read_bytes())) != origin:
+        raise UsageError(
+            f"{out} holds the scores of other features, {os.path.normpath(out.parent / earlier)}. Give these "
+            f"a --name and a results file of their own, or --name {plan.name!r} to replace those."
+        )
 
 
 def _score_run(plan: Plan, run: RunId, path: Path) -> Result:
@@ -87,11 +144,7 @@ def _score_run(plan: Plan, run: RunId, path: Path) -> Result:
             "features for each observation of this world, in their order, with no header."
         )
     firsts = first_places(rows)
-    if twin_difference(features, firsts) > MAX_TWIN_DIFFERENCE:
-        raise UsageError(
-            f"{path} gives equal observations of {test} unrelated features, so it is for another world, or "
-            "in another order. If the encoder samples, write its posterior mean."
-        )
+    _check_twins(path, features, firsts)
     trial = quiet_trial(plan.tasks[run.task], run.world, plan.key)
     steps = len(trial.problem().collect())
     stale = UsageError(f"{test} does not hold the observations of this world. Export again.")
@@ -101,6 +154,27 @@ def _score_run(plan: Plan, run: RunId, path: Path) -> Result:
         raise UsageError(f"{path} cannot be scored. {error}") from None
     fields = outcome.scores | {"steps": steps} | machine_fields()
     return Result(status="ok", fields=fields, arrays=npz_bytes(outcome.arrays))
+
+
+def _check_twins(path: Path, features: Array, firsts: IntArray) -> None:
+    """Refuse features that are no function of the observation, as a run refuses such a decoder."""
+    if (feature := unsteady_feature(features, firsts)) is None:
+        return
+    if np.array_equal(features[1:, feature], features[:-1, feature] + 1):
+        raise UsageError(
+            f"Feature {feature} in {path} counts the rows, as a data frame's index does, and so is no "
+            f"feature of an observation. Write the features alone. {_FROM_PANDAS}"
+        )
+    if twin_difference(features, firsts) > MAX_TWIN_DIFFERENCE:
+        raise UsageError(
+            f"{path} gives equal observations of {files.TEST} unrelated features, so it is for another "
+            "world, or in another order. If the encoder samples, write its posterior mean."
+        )
+    raise UsageError(
+        f"Feature {feature} in {path} changes where one observation stands twice in {files.TEST}. If the "
+        "encoder samples, write its posterior mean. It must act row by row, keep no state, and return no "
+        "feature that is only rounding noise."
+    )
 
 
 def _read_rows(test: Path) -> Array:
@@ -124,6 +198,6 @@ def _read_features(path: Path) -> Array:
     except ValueError as error:
         raise UsageError(
             f"{path} cannot be read ({error!s:.200}). Write an array with numpy.save, or a .csv file of "
-            "numbers and commas with no header."
+            f"numbers and commas with no header. {_FROM_PANDAS}"
         ) from None
     return finite_array(str(path), values, 2, UsageError)

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
+from sparse_harness.paths import user_path
 from sparse_harness.records import Record, run_file
-from sparse_harness.reporting.picture_file import check_suffix, save_figure
+from sparse_harness.reporting.picture_file import check_picture, save_figure
 from sparse_harness.run_lookup import find_run
 from sparse_harness.text import printable
 from sparse_harness.tracks.registry import TRACKS
@@ -22,9 +23,10 @@ def save_picture(
     results: Path, out: Path, *, task: str | None, world: int | None = None, repeat: int = 0
 ) -> Record:
     """Draw a run, by default on the first world that the file has of the task, and return its record."""
-    check_suffix(out)
+    out = user_path(out)
+    check_picture(out, "show")
     record = find_run(results, task, world, repeat)
-    save_figure(_draw(results, record), out)
+    save_figure(_draw(results, record), out, "show")
     return record
 
 
