@@ -68,7 +68,11 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     restore_folder(target)
-    with _draft_of(target) as draft:
+    with _draft_of(target) as holder:
+        holder.mkdir()
+        draft = (
+            holder / target.name
+        )  # One level down, where a search among the folders beside it never looks.
         if not target.exists():
             draft.mkdir()
             yield draft

@@ -171,6 +171,21 @@ def test_no_output_may_replace_the_log(folder, invoke):
         invoke("fit", "log.csv", "--observations", "a", "--features", folder / "log.csv")
 
 
+@pytest.mark.parametrize(("option", "name"), [("--features", "f.csv"), ("--graph", "g.png")])
+def test_an_output_replaces_only_an_earlier_one(option, name, folder, invoke):
+    tanks().to_csv("log.csv")
+    command = ["fit", "log.csv", "--observations", "a,b", "--learner", "raw", option, name]
+    Path(name).write_text("row,f0,my note\n1,2,3\n")
+    with pytest.raises(UsageError, match="would be lost"):
+        invoke(*command)
+    assert Path(name).read_text() == "row,f0,my note\n1,2,3\n"
+    Path(name).unlink()
+    invoke(*command)
+    first = Path(name).read_bytes()
+    invoke(*command, "--inputs", "u,v", "--every", "2")
+    assert Path(name).read_bytes() != first
+
+
 def test_the_command_line_loads_without_the_slow_libraries():
     code = "import sys, sparse_harness.cli; assert not {'pandas', 'matplotlib', 'scipy'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

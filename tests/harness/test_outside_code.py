@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sparse_envs import ground_truth
@@ -21,6 +22,10 @@ def decoder(observations):
     """A few non-linear features that depend on the training steps."""
     axes = np.linalg.svd(observations[:200] - observations[:200].mean(axis=0), full_matrices=False)[2][:3]
     return lambda seen: np.tanh(0.1 * seen.astype(float) @ axes.T.astype(float))
+
+
+def noise(values, deviations):
+    return deviations * values.std(axis=0) * np.random.default_rng(0).normal(size=values.shape)
 
 
 def write_features(place):
@@ -98,6 +103,14 @@ def test_no_file_holds_a_latent_the_world_or_the_key(features):
         (lambda values: np.where(values > 0, np.nan, values), "must be finite"),
         (lambda values: values.astype(object), "cannot be read"),
         (lambda values: np.tile(values, 100), "300 features"),
+        (lambda values: pd.DataFrame(values).reset_index().to_numpy(), "data frame's index"),
+        (lambda values: np.c_[np.tile(values, 20), 1 + np.arange(len(values))], "data frame's index"),
+        (lambda values: np.c_[values, noise(values, 1)[:, 0]], "stands twice"),
+        (lambda values: values + noise(values, 0.3), "posterior mean"),
+        (lambda values: values + noise(values, 0.001) * [0, 0, 1], "posterior mean"),
+        (lambda values: 1e200 * (values + noise(values, 0.01)), "posterior mean"),
+        (lambda values: (values + noise(values, 0.005)).round(2), "posterior mean"),
+        (lambda values: values + noise(values, 0.2) > np.median(values, axis=0), "posterior mean"),
     ],
 )
 def test_unfit_features_are_refused_and_nothing_is_written(spoil, cause, features, invoke):
@@ -109,13 +122,73 @@ def test_unfit_features_are_refused_and_nothing_is_written(spoil, cause, feature
 
 @pytest.mark.slow
 def test_a_csv_file_scores_the_same_and_an_absent_one_is_missing(features, invoke):
-    invoke("score", "export", *OWN)
+    named = [*OWN, "--name", "mine"]
+    invoke("score", "export", *named)
     expected = load_records("r.jsonl")[0].mcc
     np.savetxt(
         features.with_name("r.csv"), np.load(features), delimiter=",", newline="\r\n", encoding="utf-8-sig"
     )
-    assert "1 of 2 planned runs are missing" in invoke("score", "export", "--features", "r.csv", *OWN).output
+    assert (
+        "1 of 2 planned runs are missing" in invoke("score", "export", "--features", "r.csv", *named).output
+    )
     assert [record.mcc for record in load_records("r.jsonl")] == [expected]
+
+
+@pytest.mark.parametrize("digits", ["%.2f", "%.3g", "%.6f"])
+def test_features_that_a_csv_file_rounds_are_accepted(digits, features, invoke):
+    values = np.load(features)
+    np.savetxt(features.with_suffix(".csv"), values + noise(values, 1e-4), fmt=digits, delimiter=",")
+    invoke("score", "export", "--features", "features.csv", *OWN)
+    assert load_records("r.jsonl")[0].mcc > 0.5
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_csv_file_with_a_frames_index_is_refused_with_the_way_out(header, features, invoke):
+    pd.DataFrame(np.load(features)).to_csv(features.with_suffix(".csv"), header=header)
+    with pytest.raises(UsageError, match="index=False"):
+        invoke("score", "export", "--features", "features.csv", *OWN)
+
+
+def test_other_features_get_results_of_their_own(features, invoke):
+    invoke("score", "export", "--key", KEY)
+    (first,) = Path("results").glob("*/*.jsonl")
+    before = first.read_bytes()
+    np.save(features.with_name("other.npy"), np.load(features)[:, :2])
+    invoke("score", "export", "--key", KEY, "--features", "other.npy")
+    assert load_records(first.with_name("outside-other.jsonl"))[0].learner == "outside-other"
+    with pytest.raises(UsageError, match="another --out"):
+        invoke("score", "export", "--key", KEY, "--features", "other.npy", "--out", first)
+    assert first.read_bytes() == before
+
+
+@pytest.mark.parametrize("other", [["copy"], ["export", "--features", "features.csv"]])
+def test_other_features_under_the_same_default_name_replace_nothing_unasked(other, features, invoke):
+    invoke("score", "export", *OWN)
+    before = Path("r.jsonl").read_bytes()
+    np.savetxt(features.with_suffix(".csv"), np.load(features), delimiter=",")
+    shutil.copytree("export", "copy")
+    with pytest.raises(UsageError, match=r"other features, export.\*.features\.npy"):
+        invoke("score", *other, *OWN)
+    assert Path("r.jsonl").read_bytes() == before
+    assert invoke("score", *other, *OWN, "--name", "outside").exit_code == 0
+
+
+def test_rewritten_features_are_scored_again_and_the_old_records_set_aside(features, invoke):
+    invoke("score", "export", *OWN)
+    before = Path("r.jsonl").read_bytes()
+    np.save(features, np.load(features)[:, :2])
+    invoke("score", Path("export").resolve(), *OWN)
+    assert len(load_records("r.jsonl")) == 2 and not load_records("r.jsonl")[0].valid
+    assert [path.read_bytes() for path in Path("r.jsonl.runs").rglob("*.jsonl")] == [before]
+
+
+def test_an_export_of_the_first_release_is_scored_over_its_earlier_scores(folder, invoke):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/export_v1", folder, dirs_exist_ok=True)
+    (before,) = load_records("scores.jsonl")
+    np.save("export/small-w0/features.npy", np.load("export/small-w0/test.npz")["observations"])
+    invoke("score", "export", "--out", "scores.jsonl")
+    (after,) = load_records("scores.jsonl")
+    assert after.mcc == pytest.approx(before.mcc, abs=1e-4) and after.valid
 
 
 def test_an_export_is_scored_only_against_its_own_worlds(features, invoke, made_up, saved):

@@ -161,6 +161,21 @@ def test_an_entry_is_replaced_only_on_request_and_then_is_not_verified(made_up, 
     assert load_entry(entry).result.records[0].solved and not (entry / "verification.toml").exists()
 
 
+def test_repeating_a_submission_changes_nothing(made_up, enter):
+    entry = enter(made_up("mine", True))
+    mark_verified(entry)
+    assert load_entry(enter(made_up("mine", True))).state == "verified"
+
+
+def test_replacing_mends_a_damaged_entry_and_keeps_its_hidden_files(made_up, enter):
+    entry = enter(made_up("mine", True))
+    for name in ("records.jsonl", "verification.toml", ".notes"):
+        (entry / name).write_text("[cut")
+    enter(made_up("mine", True), "--replace")
+    assert load_entry(entry).state == "self-reported" and (entry / ".notes").read_text() == "[cut"
+    assert list(entry.parent.iterdir()) == [entry]
+
+
 def test_someone_elses_readme_is_left_alone(made_up, enter):
     Path("README.md").write_text("My notes")
     assert enter(made_up("mine", True), "--source", ".") == Path("quick/mine")

@@ -1,4 +1,4 @@
-"""Saves a figure where a command was asked to, in place of that command's earlier picture and of nothing else."""
+"""Saves a figure where a command was asked to, and replaces only that command's earlier picture."""
 
 import io
 from pathlib import Path

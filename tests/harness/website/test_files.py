@@ -91,9 +91,11 @@ def test_a_rebuild_drops_removed_entries_and_keeps_other_files(site, build_site,
     assert rules in Path("site/enter.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("name", "is_rebuild"), [("index.html", False), ("glossary.html", True)])
+@pytest.mark.parametrize(
+    ("name", "is_rebuild"), [("index.html", False), ("glossary.html", True), ("core.csv", True)]
+)
 def test_someone_elses_page_is_not_overwritten(name, is_rebuild, site, build_site, folder):
-    Path("leaderboards").mkdir()
+    shutil.copytree(site.parent / "leaderboards/core/strong", "leaderboards/core/strong")
     if is_rebuild:
         shutil.copy(site / "index.html", ".")
     Path(name).write_text("My own page")
