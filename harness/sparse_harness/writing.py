@@ -70,9 +70,8 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     restore_folder(target)
     with _draft_of(target) as holder:
         holder.mkdir()
-        draft = (
-            holder / target.name
-        )  # One level down, where a search among the folders beside it never looks.
+        # One level down, where a search among the folders beside it never looks.
+        draft = holder / target.name
         if not target.exists():
             draft.mkdir()
             yield draft
@@ -89,15 +88,12 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 
 def restore_folder(path: Path) -> None:
-    """Finish with the old folder that `replacing_folder` set aside: put it back, unless the new one came."""
+    """Clear up after a killed `replacing_folder`. The old folder comes back, unless the new one came."""
     target = path.resolve()
-    if not _previous(target).exists():
-        return
-    if target.exists():
-        with _draft_of(target) as draft:  # So that half of it is never put back.
-            _previous(target).rename(draft)
-    else:
-        _previous(target).rename(target)
+    with _draft_of(target) as draft:
+        if _previous(target).exists():
+            # It is removed as a draft, so that half of it is never put back.
+            _previous(target).rename(draft if target.exists() else target)
 
 
 def holds_anything(path: Path) -> bool:

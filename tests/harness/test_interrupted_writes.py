@@ -14,6 +14,7 @@ import random
 import shutil
 import signal
 import sys
+import traceback
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -218,7 +219,10 @@ def in_fork(step, lab, disk):
         sys.dont_write_bytecode = True
         limit(resource.RLIMIT_CORE, 0)
         sys.addaudithook(disk)
-        code = take(step, lab)
+        try:
+            code = take(step, lab)
+        except Exception:
+            return sender.send((None, traceback.format_exc(), None))
         disk.measure()
         if disk.kills:  # The last write was a few bytes shorter this time.
             os.kill(os.getpid(), signal.SIGKILL)
@@ -353,6 +357,7 @@ def test_a_struck_command_loses_nothing_and_can_be_repeated(name, lab):
         if disk.kills:
             assert code in (-signal.SIGKILL, -signal.SIGXFSZ), output
         else:
+            assert code is not None, output
             assert os.strerror(errno.ENOSPC) in output or os.strerror(errno.EFBIG) in output, output
         check_nothing_lost(case, old, new, disk.kills)
         code, output, _ = in_fork(command, lab, Disk())
