@@ -2,7 +2,7 @@
 
 A command runs in a fork of this process, where an audit hook sees each change to a file before it is made.
 The system's limit on a file's size then cuts a write short at a chosen byte, with an error or a fatal signal.
-What a command computes in other processes, which write nothing, is computed once.
+Runs, scores, pictures and pages are computed once, which writes nothing, and are then only written.
 """
 
 import errno
@@ -27,6 +27,8 @@ from matplotlib.figure import Figure
 from sparse_harness import Transitions, cli, load_records, writing
 from sparse_harness.leaderboard import rerun
 from sparse_harness.leaderboard.site import building, pages
+from sparse_harness.outside import exporting, rescoring
+from sparse_harness.reporting import show
 from sparse_harness.reporting.picture_file import save_figure
 from sparse_harness.reporting.results import gather
 from sparse_harness.running.dispatch.worker_handle import Worker
@@ -177,7 +179,6 @@ class Disk:
         if self.moment is None or number < self.moment:
             return
         if number == self.moment and self.size is not None:
-            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if self.kills else signal.SIG_IGN)
             limit(resource.RLIMIT_FSIZE, self.size)
         elif self.kills:
             os.kill(os.getpid(), signal.SIGKILL)
@@ -218,11 +219,13 @@ def in_fork(step, lab, disk):
         sys.stdout = sys.stderr = io.StringIO()
         sys.dont_write_bytecode = True
         limit(resource.RLIMIT_CORE, 0)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if disk.kills else signal.SIG_IGN)
         sys.addaudithook(disk)
         try:
             code = take(step, lab)
         except Exception:
-            return sender.send((None, traceback.format_exc(), None))
+            sender.send((None, traceback.format_exc(), None))
+            raise
         disk.measure()
         if disk.kills:  # The last write was a few bytes shorter this time.
             os.kill(os.getpid(), signal.SIGKILL)
@@ -289,21 +292,30 @@ def outcome(case):
 
 
 @pytest.fixture(scope="module")
-def computed():
-    return {}
+def once():
+    """Wrap a function so that it is called once for each `key` of its arguments, in all of these tests."""
+    computed = {}
+
+    def wrap(function, key):
+        def cached(*arguments):
+            if (known := (function.__name__, repr(key(*arguments)))) not in computed:
+                computed[known] = function(*arguments)
+            return computed[known]
+
+        return cached
+
+    return wrap
 
 
 @pytest.fixture
-def lab(folder, monkeypatch, made_up, saved, computed):
-    """A learner and a suite, whose runs and whose site are computed only once."""
-    run, site_files, numbers = Worker.run, building.site_files, itertools.count()
+def lab(folder, monkeypatch, made_up, saved, once):
+    """A learner and a suite, and commands that compute everything slow only once."""
+    run = once(Worker.run, lambda _, job: (job.run, job.settings, job.key, job.save_model, job.checks))
+    savefig, numbers = Figure.savefig, itertools.count(1)
 
-    def run_once(worker, job):
-        key = repr((job.run, job.settings, job.key, job.save_model, job.checks))
-        if key not in computed:
-            computed[key] = run(worker, job)
+    def marked_run(worker, job):
         # No two runs leave the same record and files, so that a new one never hides the loss of an old one.
-        result, mark = computed[key], f"{os.getpid()}.{next(numbers) + 1}"
+        result, mark = run(worker, job), f"{os.getpid()}.{next(numbers)}"
         return replace(
             result,
             fields=result.fields | {"wall_time_s": float(mark)},
@@ -311,15 +323,26 @@ def lab(folder, monkeypatch, made_up, saved, computed):
             model=result.model and result.model + mark.encode(),
         )
 
-    def site_once(boards, address):
-        key = tuple(row.result.name for each in boards for row in each.board.rows)
-        if key not in computed:
-            computed[key] = list(site_files(boards, address))
-        return computed[key]
+    def render(figure, options):
+        savefig(figure, picture := io.BytesIO(), **options)
+        return picture.getvalue()
 
-    monkeypatch.setattr(Worker, "run", run_once)
-    monkeypatch.setattr(building, "site_files", site_once)
+    def save_once(figure, file, **options):
+        if options["format"] != "png":
+            return savefig(figure, file, **options)
+        return file.write(once(render, lambda *_: (sys.argv, len(figure.axes), options))(figure, options))
+
+    monkeypatch.setattr(Worker, "run", marked_run)
     monkeypatch.setattr(pages, "world_pictures", lambda name: [])
+    monkeypatch.setattr(Figure, "savefig", save_once)
+    for module, name, key in [
+        (exporting, "questions", lambda trial, rng: rng.bit_generator.state),
+        (rescoring, "_score_run", lambda plan, run, path: (run, hash(path.read_bytes()))),
+        (show, "_draw", lambda results, record: record.run),
+    ]:
+        monkeypatch.setattr(module, name, once(getattr(module, name), key))
+    listed = once(lambda *given: list(pages.site_files(*given)), lambda *_: os.listdir(Path(ENTRY).parent))
+    monkeypatch.setattr(building, "site_files", listed)
     Path("suite.toml").write_text(SUITE)
     Path("method.py").write_text(LEARNER)
     return SimpleNamespace(patch=monkeypatch, made_up=made_up, saved=saved)
