@@ -49,8 +49,9 @@ class WorldSpec:
         self._spec = None
         if spec is not None:
             given = {field.name: getattr(spec, field.name) for field in fields(spec) if field.init}
-            kwargs = {name: _plain(value) for name, value in spec.kwargs.items()}
-            self._spec = HorizonSpec(**given | {"max_episode_steps": None, "kwargs": kwargs})
+            given["kwargs"] = {name: _plain(value) for name, value in spec.kwargs.items()}
+            given["max_episode_steps"] = None
+            self._spec = HorizonSpec(**given)
             self._spec.horizon = self._longest_episode()
 
     def _longest_episode(self) -> int:
