@@ -229,7 +229,9 @@ def _run(function: Any, arguments: list[Array]) -> Any:
     modes = [(module, module.training) for module in function.modules()]
     try:
         with torch.no_grad():
-            return function.eval()(*(torch.as_tensor(each, dtype=torch.float32) for each in arguments))
+            function.eval()  # It returns what `train` does, and a module's own `train` may return nothing.
+            return function(*(torch.as_tensor(each, dtype=torch.float32) for each in arguments))
     finally:
+        function.train(modes[0][1])  # Its own `train` may do more than set the flags.
         for module, training in modes:
             module.training = training
