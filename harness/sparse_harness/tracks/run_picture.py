@@ -10,6 +10,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
+from sparse_harness.figures import new_figure
 from sparse_harness.text import printable
 from sparse_harness.tracks.trial import CURVE_PREFIX
 
@@ -34,8 +35,7 @@ def run_figure(heading: str, bands: Sequence[Band], arrays: Mapping[str, Array])
         n_rows = math.ceil(min(len(curves), _MAX_CURVES) / _CURVES_PER_ROW)
         bands = [*bands, Band(0.3 + 2.0 * n_rows, partial(_curves, curves=curves, n_rows=n_rows))]
     heights = [band.height_inches for band in bands]
-    size = _WIDTH_INCHES, 0.5 + 0.22 * heading.count("\n") + sum(heights)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = new_figure(_WIDTH_INCHES, 0.5 + 0.22 * heading.count("\n") + sum(heights))
     figure.suptitle(heading, parse_math=False)
     if bands:
         places = figure.subfigures(len(bands), height_ratios=heights, squeeze=False)
