@@ -81,3 +81,13 @@ def test_the_rollout_loss_of_a_drift_by_hand():
     exact = score(Model(decoder, state_matrix=np.eye(5), action_matrix=np.eye(5)), env)
     drifting = score(Model(decoder, state_matrix=np.eye(5), action_matrix=np.eye(5) + 0.1), env)
     assert exact.rollout_loss < 1e-20 and drifting.rollout_loss == pytest.approx(100 * drifting.fit_loss)
+
+
+def test_rounding_does_not_order_the_ties_of_mixed_counters():
+    rng = np.random.default_rng(0)
+    counters = rng.integers(6, size=(4000, 3)).astype(float)
+    features = counters @ np.array([[1.0, 1, 0], [0, 1, 1], [1, 0, 1]])
+    exact = score_features(features, counters)
+    for rounded in (features + 1e-13 * counters, features - 1e-13 * counters):
+        result = score_features(rounded, counters)
+        assert (result.rank_recovery, result.rank_mcc) == pytest.approx((exact.rank_recovery, exact.rank_mcc))

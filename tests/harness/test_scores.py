@@ -203,6 +203,24 @@ def test_a_torch_module_is_called_in_eval_mode_and_left_as_it_was():
     assert score(Model(module), INCREMENT).solved and module.training
 
 
+def test_a_torch_module_whose_train_returns_nothing_is_scored_and_left_as_it_was():
+    torch = pytest.importorskip("torch")
+
+    class Decoder(torch.nn.Linear):
+        noise = 1.0
+
+        def train(self, mode=True):
+            super().train(mode)
+            self.noise = float(mode)
+
+        def forward(self, rows):
+            return super().forward(rows) + self.noise * torch.randn_like(rows)
+
+    module = Decoder(5, 5)
+    module.weight.data = torch.tensor(np.linalg.inv(ground_truth(INCREMENT).E), dtype=torch.float32)
+    assert score(Model(module), INCREMENT).solved and module.training and module.noise == 1
+
+
 def test_feature_scores_by_hand():
     latents = np.random.default_rng(0).normal(size=(40_000, 4))
     # One clean latent, one with as much noise as signal, and two missing.

@@ -219,6 +219,11 @@ def test_a_run_questions_the_transition_in_the_learners_process_and_draws_it(fol
     assert (folder / "run.png").stat().st_size > 20_000
 
 
+def test_a_notebook_shows_a_graph_as_a_picture():
+    figure = draw_graph(Model(np.eye(2), state_matrix=np.eye(2), action_matrix=np.eye(2)))
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
 def test_draw_graph_draws_a_curve_for_each_edge():
     env, world = made("action-cyclic")
     data = Problem.from_env(env, budget=300).collect()

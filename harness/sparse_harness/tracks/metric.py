@@ -1,12 +1,13 @@
 """The declaration of a score, from which records, tables and reruns all derive."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from pydantic import Field
 
 # Rises whenever the same model on the same world could get another score. docs/scores.md lists the revisions.
-SCORE_REVISION = 2
+SCORE_REVISION = 3
 
 Count = Annotated[int, Field(ge=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -41,6 +42,8 @@ class Metric:
         revised: the revision that last changed how it is measured, if any did.
         shades: five values from worst to best. A cell of a heatmap is one shade darker for each that its
             score beats.
+        flattered: says, from the fields of a run's record, why this score flatters it, or gives None. A
+            learner with such a run may show the score, and must not be ranked by it.
     """
 
     name: str
@@ -55,6 +58,7 @@ class Metric:
     added: int = 1
     revised: int = 1
     shades: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1 - 1e-10)
+    flattered: Callable[[Mapping[str, Any]], str | None] = lambda fields: None
 
     @property
     def label(self) -> str:

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.tracks.recovery import canonical
 from sparse_harness.tracks.recovery.elimination import Regression, dropping_order, unit_gram
 from sparse_harness.tracks.recovery.fit import Moments
@@ -21,7 +21,11 @@ MAX_EXCESS = 10_000
 
 
 def assisted_fit(
-    fits: list[Moments], regressors: Array, reference_nnz: int, is_valid: Callable[[Array], bool]
+    fits: list[Moments],
+    regressors: Array,
+    reference_nnz: int,
+    is_valid: Callable[[Array], bool],
+    truth: Array | None,
 ) -> Array:
     """Return the sparsest valid canonical matrix found, or else the first fit as it is.
 
@@ -30,6 +34,7 @@ def assisted_fit(
         regressors: `(N, n_features + n_inputs + 1)`, the probes' features and inputs, and ones.
         reference_nnz: the number of entries at which pruning stops.
         is_valid: whether a canonical matrix predicts every latent within the tolerance.
+        truth: where every true edge is needed, the true matrix in the features' order.
     """
     inputs = regressors[:, len(fits[0].power) : -1]
     gram = regressors.T @ regressors / len(regressors)
@@ -43,7 +48,15 @@ def assisted_fit(
             best = pruned
             if np.count_nonzero(best) <= reference_nnz:
                 break
-    return matrices[0] if best is None else best
+    if best is None:
+        return matrices[0]
+    if truth is not None and np.count_nonzero(best) <= reference_nnz and canonical.count_missing(best, truth):
+        # The count was reached at the cost of a true edge, which must not be the harness's doing.
+        for matrix in [*matrices, canonical.prune(fits[0].sparse_fit(_LENIENT_STANDARD_ERRORS), inputs)]:
+            kept = _with_only(matrix, gram, (matrix != 0) & (truth != 0))
+            if not canonical.count_missing(kept, truth) and is_valid(kept):
+                return kept
+    return best
 
 
 def prune_further(
@@ -79,6 +92,20 @@ def prune_further(
     return best
 
 
+def _with_only(matrix: Array, gram: Array, is_kept: BoolArray) -> Array:
+    """Return the matrix with only these entries, refitted to its own former predictions."""
+    gram, sizes = unit_gram(gram)
+    targets = (matrix * sizes) @ gram
+    rows = [_refit(gram, target, np.flatnonzero(row)) for target, row in zip(targets, is_kept, strict=True)]
+    return canonical.without_small(np.array(rows) / sizes)
+
+
+def _refit(gram: Array, target: Array, kept: IntArray) -> Array:
+    weights = np.zeros(len(gram))
+    weights[kept] = np.linalg.solve(gram[kept][:, kept], target[kept])
+    return weights
+
+
 def _pruning_path(matrix: Array, gram: Array) -> Callable[[int], Array]:
     """Return the function from a number of dropped entries to the matrix without them.
 
@@ -98,10 +125,7 @@ def _pruning_path(matrix: Array, gram: Array) -> Callable[[int], Array]:
 
     @cache
     def refit(row: int, n_dropped: int) -> Array:
-        kept = orders[row][0][n_dropped:]
-        weights = np.zeros(len(gram))
-        weights[kept] = np.linalg.solve(gram[kept][:, kept], targets[row, kept]) / sizes[kept]
-        return weights
+        return _refit(gram, targets[row], orders[row][0][n_dropped:]) / sizes
 
     def after_dropping(n_dropped: int) -> Array:
         counts = np.bincount(rows[:n_dropped], minlength=len(matrix))

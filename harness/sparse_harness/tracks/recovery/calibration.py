@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sparse_envs.arrays import Array
-from sparse_harness.tracks.recovery.ranks import in_order_of, ranks, standard_ranks
+from sparse_harness.tracks.recovery.ranks import in_order_of, ranks, standard_ranks, without_rounding
 
 # A feature's order says nothing of values past those that were seen, and a steep map of it could make a tiny
 # overshoot look huge. So one counts for at most this many deviations.
@@ -25,6 +25,7 @@ class Calibration:
     """
 
     def __init__(self, features: Array, latents: Array) -> None:
+        features = without_rounding(features)
         correlations = standard_ranks(features) @ standard_ranks(latents).T
         matches = dict(zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True))
         self.falls = np.array([i in matches and row[matches[i]] < 0 for i, row in enumerate(correlations)])

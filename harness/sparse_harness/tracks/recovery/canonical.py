@@ -12,6 +12,8 @@ from sparse_harness.numeric import sums_to_one
 from sparse_harness.tracks.recovery.features import Alignment
 
 PRUNED_BELOW = 0.02
+# A true edge below this is so near the threshold that even a good model may lose it.
+_NEEDED_FROM = 0.025
 
 
 def place_dynamics(dynamics: Dynamics, features: Array, n_inputs: int, alignment: Alignment) -> Dynamics:
@@ -54,6 +56,22 @@ def prune(dynamics: Dynamics, inputs: Array) -> Array:
 def true_matrix(a_s: Array, a_a: Array, latent_scale: Array) -> Array:
     """Return the truth in the same form, unpruned."""
     return np.hstack([a_s * latent_scale, a_a, np.zeros((len(a_s), 1))]) / latent_scale[:, None]
+
+
+def count_missing(matrix: Array, truth: Array) -> int:
+    """Return how many of the truth's edges a matrix of the same shape lacks, of those that can be counted."""
+    return int(np.count_nonzero((abs(truth) >= _NEEDED_FROM) & (matrix == 0)))
+
+
+def for_features(truth: Array, alignment: Alignment) -> Array:
+    """Return the sizes of the truth's entries in the rows and columns of the matched features."""
+    n_features = alignment.features.shape[1]
+    features = alignment.matched_features
+    latents = alignment.matched_latents
+    rest = np.arange(len(truth) - truth.shape[1], 0)
+    matrix = np.zeros((n_features, n_features + len(rest)))
+    matrix[np.ix_(features, np.r_[features, rest])] = abs(truth[np.ix_(latents, np.r_[latents, rest])])
+    return matrix
 
 
 def align(matrix: Array, alignment: Alignment) -> Array:

@@ -53,5 +53,5 @@ def _goal(task: Task) -> str:
         f"{task.tolerance:g}, and has no more non-zero weights than the truth."
     )
     if task.unique_truth:
-        return f"{goal} Each of its features must also stand for one true latent."
+        return f"{goal} Each of its features must also stand for one true latent, with every true edge."
     return f"{goal} Other bases may be as sparse here, so its features need not be the true latents."

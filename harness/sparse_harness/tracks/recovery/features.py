@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.errors import UsageError
 from sparse_harness.numeric import finite_array, same_length
-from sparse_harness.tracks.recovery.ranks import in_order_of, standard_ranks
+from sparse_harness.tracks.recovery.ranks import in_order_of, standard_ranks, without_rounding
 
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
@@ -29,6 +29,8 @@ class FeatureScore:
         mcc: 0 to 1; the mean matched absolute correlation, with 0 for a missing latent.
         rec_loss: the mean held-out squared error of the best affine map from features to unit latents.
         rank_recovery, rank_mcc: `recovery` and `mcc` of the ranks, which no monotone map of a feature moves.
+        n_spare_features: how many more features vary than there are latents. They flatter all of these
+            scores but `recovery` and `rank_recovery`.
     """
 
     recovery: float
@@ -36,6 +38,7 @@ class FeatureScore:
     rec_loss: float
     rank_recovery: float | None = None
     rank_mcc: float | None = None
+    n_spare_features: int | None = None
 
 
 def score_features(features: ArrayLike, latents: ArrayLike) -> FeatureScore:
@@ -66,6 +69,7 @@ class Alignment:
     Attributes:
         varies: which of the given features are kept.
         feature_scale, latent_scale: the deviations that were divided out.
+        mixing: `(n_features, n_latents)`, the regression of the kept features on the latents.
         origin: the kept features, at unit variance, where the latents are zero.
         features: the kept features, at unit variance about that origin.
         matched_features, matched_latents: the best one-to-one matching.
@@ -88,6 +92,7 @@ class Alignment:
         f_centred = f - f.mean(axis=0)
         s_centred = s - s.mean(axis=0)
         mixing = np.linalg.lstsq(s_centred, f_centred)[0].T
+        self.mixing: Array = mixing
         self.origin: Array = f.mean(axis=0) - mixing @ s.mean(axis=0)
         self.features: Array = f - self.origin
         shares = _shares(mixing, ((f_centred - s_centred @ mixing.T) ** 2).mean(axis=0))
@@ -110,6 +115,7 @@ class Alignment:
             rec_loss=float(self.rec_losses.mean()),
             rank_recovery=rank_recovery,
             rank_mcc=rank_mcc,
+            n_spare_features=max(f.shape[1] - s.shape[1], 0),
         )
 
     def place(self, features: Array) -> Array:
@@ -140,7 +146,7 @@ def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
     """
     if not features.size:
         return 0.0, 0.0
-    f = standard_ranks(features)
+    f = standard_ranks(without_rounding(features))
     s = standard_ranks(latents)
     correlations = f @ s.T / len(latents)
     for i, j in zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True):

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Dynamics, Model, checked_model
 from sparse_harness.contract.transitions import Transitions
+from sparse_harness.figures import new_figure
 from sparse_harness.numeric import finite_array, sums_to_one
 from sparse_harness.text import printable
 from sparse_harness.tracks.decoding import dense
@@ -58,7 +59,7 @@ def draw_graph(
     widths = [max(7, height / 2, 4 + 0.09 * label_length)] + (
         [] if curves is None else [min(1.5 + 0.6 * matrix.shape[1], 14)]
     )
-    figure = Figure(figsize=(sum(widths), height), layout="constrained")
+    figure = new_figure(sum(widths), height)
     panels = figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
     plot_graph(panels[0], matrix, features, inputs, height - 1, signed=model.transition is None)
     if model.transition is None:
@@ -85,8 +86,9 @@ def _mechanisms(model: Model, data: Transitions | None) -> tuple[Array, Array | 
         predicted = model.predict(arguments[:, :n_features], arguments[:, n_features:])
         return finite_array("The transition's output", predicted, 2) / np.where(scale > 0, scale, np.inf)
 
-    strengths = without_small(edge_strengths(step, arguments, rng))
-    return strengths, edge_curves(step, arguments) if strengths.size <= MAX_CURVES else None
+    n_inputs = data.inputs.shape[1]
+    strengths = without_small(edge_strengths(step, arguments, rng, n_inputs))
+    return strengths, edge_curves(step, arguments, n_inputs) if strengths.size <= MAX_CURVES else None
 
 
 def _feature_labels(model: Model, data: Transitions) -> list[str] | None:

@@ -12,12 +12,14 @@ from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.decoding import decode_rowwise, dense, refuse_memory
 from sparse_harness.tracks.recovery import canonical
+from sparse_harness.tracks.recovery.assessment import Assessment
 from sparse_harness.tracks.recovery.edges import edge_scores
 from sparse_harness.tracks.recovery.features import Alignment, FeatureScore
 from sparse_harness.tracks.recovery.linear_model import LinearAssessor
 from sparse_harness.tracks.recovery.probes import Probes
-from sparse_harness.tracks.recovery.transition_model import TransitionAssessor
+from sparse_harness.tracks.recovery.transition_model import TransitionAssessor, assess_in_linear_world
 
+DEFAULT_TOLERANCE = 0.01
 MIN_SHARE = 0.95
 # The time of a fit grows with the fourth power of the number of features.
 MAX_SPARE_FEATURES = 256
@@ -38,7 +40,7 @@ class Score(FeatureScore):
         edge_auroc: how well the unpruned weights' sizes tell true edges from the rest.
         valid: the worst latent's `rec_loss` and `fit_loss` are within the tolerance.
         sparse: `valid`, with as many features as latents, and `nnz <= reference_nnz`.
-        solved: `sparse`, and every matched share is at least 0.95 where the truth is unique.
+        solved: `sparse`, and where the truth is unique, with every share at least 0.95 and every true edge.
         reason: why the model is not `solved`, or None if it is.
         fitted_by_harness: the model came without matrices, so the harness fitted and pruned them.
     """
@@ -63,7 +65,7 @@ class Rules(NamedTuple):
 
     Attributes:
         tolerance: the most that any latent's two losses may be.
-        unique_truth: whether a sparse model must also be aligned with the latents to be solved.
+        unique_truth: whether a sparse model must also have the true latents and edges to be solved.
     """
 
     tolerance: float
@@ -88,7 +90,7 @@ def judge(
     graph = probes.graph
     own = model.claimed_dynamics
     has_dynamics = model.transition is not None or own is not None
-    is_linear = graph is not None and graph.matrices is not None and model.transition is None
+    is_linear = graph is not None and graph.matrices is not None
     needs_fit = is_linear and not has_dynamics
     extras = [data.observations, data.next_observations, probes.noisy_observations] if needs_fit else []
     parts = [part for part in (*extras, probes.later_observations) if part is not None]
@@ -101,10 +103,14 @@ def judge(
     with np.errstate(over="ignore", invalid="ignore"):
         if not is_linear:
             found = TransitionAssessor(model, probes, features, others[-1]).assess(rng)
+        elif model.transition is not None:
+            found = assess_in_linear_world(model, probes, alignment, features, others[-1])
         elif own is not None:
             found = LinearAssessor(alignment, probes).own(own, features)
         else:
-            found = LinearAssessor(alignment, probes).fitted(others, data.inputs, rules.tolerance)
+            found = LinearAssessor(alignment, probes).fitted(
+                others, data.inputs, rules.tolerance, rules.unique_truth
+            )
     aligned = canonical.align(found.pruned, found.alignment)
     result = replace(
         result,
@@ -113,7 +119,7 @@ def judge(
         rollout_loss=float(found.rollout_losses.mean()),
         **edge_scores(aligned, canonical.align(found.unpruned, found.alignment), found.truth),
     )
-    result = _verdict(result, found.alignment, found.fit_losses, rules)
+    result = _verdict(result, found, rules)
     if needs_fit and not len(data.inputs) and not result.valid:
         result = replace(result, reason="the model has no matrices, and no steps were taken to fit them on")
     arrays = {
@@ -160,8 +166,10 @@ def _decode(
     return alignment, features, rest
 
 
-def _verdict(result: Score, alignment: Alignment, fit_losses: Array, rules: Rules) -> Score:
+def _verdict(result: Score, found: Assessment, rules: Rules) -> Score:
     """Climb from valid to sparse to solved, and give the first failure as the reason."""
+    alignment = found.alignment
+    fit_losses = found.fit_losses
     for losses, fault in ((alignment.rec_losses, "is not decodable"), (fit_losses, "is mispredicted")):
         if losses.max() > rules.tolerance:
             return replace(result, reason=f"latent {losses.argmax()} {fault} (loss {losses.max():.2g})")
@@ -175,4 +183,7 @@ def _verdict(result: Score, alignment: Alignment, fit_losses: Array, rules: Rule
     if rules.unique_truth and shares.min() < MIN_SHARE:
         latent = alignment.matched_latents[shares.argmin()]
         return replace(result, reason=f"latent {latent} is mixed with others (share {shares.min():.2f})")
+    n_missing = canonical.count_missing(found.pruned, canonical.for_features(found.truth, alignment))
+    if rules.unique_truth and n_missing:
+        return replace(result, reason=f"it lacks {n_missing} of {result.reference_nnz} true edges")
     return replace(result, solved=True)

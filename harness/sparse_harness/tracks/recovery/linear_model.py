@@ -1,4 +1,4 @@
-"""Assesses linear dynamics in a linear world: the learner's own matrices, or those that the harness fits."""
+"""Assesses matrices in a linear world: a learner's own, those of its transition, or the harness's fit."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sparse_harness.tracks.recovery.assessment import N_ROLLOUT_STEPS, N_ROLLOUT
 from sparse_harness.tracks.recovery.assisted_fit import assisted_fit
 from sparse_harness.tracks.recovery.features import Alignment
 from sparse_harness.tracks.recovery.fit import Moments
+from sparse_harness.tracks.recovery.linear_reading import LinearReader
 from sparse_harness.tracks.recovery.probes import Probes
 
 
@@ -22,7 +23,9 @@ class LinearAssessor:
         self._probes = probes
         self._true_step = probes.graph.transition
         self._truth = canonical.true_matrix(*probes.graph.matrices, alignment.latent_scale)
-        self._regressors = np.hstack([alignment.features, probes.inputs, np.ones((len(probes.inputs), 1))])
+        self._matched_truth = canonical.for_features(self._truth, alignment)
+        self._reader = LinearReader(alignment, probes.inputs, self._matched_truth != 0)
+        self._regressors = self._reader.regressors
 
     def own(self, dynamics: Dynamics, features: Array) -> Assessment:
         """Assess a learner's matrices as they are, given the probes' `features` as it decoded them.
@@ -33,15 +36,28 @@ class LinearAssessor:
         inputs = self._probes.inputs
         placed = canonical.place_dynamics(dynamics, features, inputs.shape[1], self._alignment)
         unpruned = canonical.joined(placed, inputs)
-        return self._assess(canonical.without_small(unpruned), unpruned)
+        if self._reader.is_ambiguous:
+            unpruned = self._reader(self._regressors @ unpruned.T)
+        return self._assess_claim(unpruned)
 
-    def fitted(self, decoded: list[Array], inputs: Array, tolerance: float) -> Assessment:
+    def read(self, predicted: Array) -> tuple[Assessment, float]:
+        """Assess the matrices that come closest to predictions of the probes' placed features.
+
+        Returns:
+            That, and the root mean square by which they miss the predictions of the worst feature.
+        """
+        unpruned = self._reader(predicted)
+        misfits = ((self._regressors @ unpruned.T - predicted) ** 2).mean(axis=0)
+        return self._assess_claim(unpruned), float(np.sqrt(misfits.max(initial=0)))
+
+    def fitted(self, decoded: list[Array], inputs: Array, tolerance: float, unique_truth: bool) -> Assessment:
         """Assess the best matrices that the harness can fit to a history.
 
         Args:
             decoded: the features before and after each step, and then any of the noisy probes. They are
                 overwritten.
             inputs: of those steps.
+            unique_truth: whether the model needs every true edge.
 
         Raises:
             InvalidModel: if the features are too large to fit.
@@ -64,8 +80,17 @@ class LinearAssessor:
         if self._alignment.rec_losses.max() > tolerance:  # No pruning could make it valid.
             matrix = canonical.prune(fits[-1].sparse_fit(), self._probes.inputs)
         else:
-            matrix = assisted_fit(fits, self._regressors, int(np.count_nonzero(self._truth)), is_valid)
+            reference_nnz = int(np.count_nonzero(self._truth))
+            truth = self._matched_truth if unique_truth else None
+            matrix = assisted_fit(fits, self._regressors, reference_nnz, is_valid, truth)
         return self._assess(matrix, canonical.joined(fits[0].full_fit(), self._probes.inputs))
+
+    def _assess_claim(self, unpruned: Array) -> Assessment:
+        """No probe can test the claim about an input that none uses, so it is taken to be the true effect."""
+        unused = np.flatnonzero(~self._probes.inputs.any(axis=0))
+        true_effects = self._truth[:, len(self._truth) + unused]
+        unpruned[:, len(unpruned) + unused] = self._alignment.mixing @ true_effects
+        return self._assess(canonical.without_small(unpruned), unpruned)
 
     def _assess(self, matrix: Array, unpruned: Array) -> Assessment:
         losses = self._losses(matrix), self._rollout_losses(matrix)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_harness.numeric import sums_to_one
 
 # Maps `(N, n_arguments)` features and inputs, side by side, to `(N, n_outputs)` next features in units of
 # their deviations.
@@ -18,19 +19,29 @@ N_CURVES = 3
 MAX_CURVES = 1000
 
 
-def edge_strengths(step: Step, arguments: Array, rng: np.random.Generator) -> Array:
+def edge_strengths(step: Step, arguments: Array, rng: np.random.Generator, n_inputs: int = 0) -> Array:
     """Return `(n_outputs, n_arguments)`: how much each output moves when an argument is another row's.
 
     A strength is the root mean square of that change over the root of 2. For a linear map of arguments at
     unit variance, it is the size of the weight.
+
+    Args:
+        n_inputs: how many of the last arguments are inputs. One-hot ones are replaced only together. An
+            action's strength is then the root mean square of its difference from the median action.
     """
     rows = arguments[:N_READ_ROWS]
+    others = rng.permutation(rows)
     unchanged = step(rows)
-    strengths = np.empty((unchanged.shape[1], rows.shape[1]))
-    for column in range(rows.shape[1]):
+    strengths = np.zeros((unchanged.shape[1], rows.shape[1]))
+    actions = _action_columns(rows, n_inputs)
+    for column in range(rows.shape[1] - (n_inputs if len(actions) else 0)):
         replaced = rows.copy()
-        replaced[:, column] = rng.permutation(rows[:, column])
+        replaced[:, column] = others[:, column]
         strengths[:, column] = np.sqrt(((step(replaced) - unchanged) ** 2).mean(axis=0) / 2)
+    if len(actions):
+        outputs = np.array([step(_with_action(rows, actions, column)) for column in actions])
+        usual = np.quantile(outputs, 0.5, axis=0, method="lower")
+        strengths[:, actions] = np.sqrt(((outputs - usual) ** 2).mean(axis=1)).T
     return strengths
 
 
@@ -46,13 +57,36 @@ def pruned_step(step: Step, arguments: Array, edges: BoolArray, rng: np.random.G
     return outputs
 
 
-def edge_curves(step: Step, arguments: Array) -> Array:
-    """Return `(n_outputs, n_arguments, N_CURVES, 25)`: each output, less its mean, along each argument."""
+def edge_curves(step: Step, arguments: Array, n_inputs: int = 0) -> Array:
+    """Return `(n_outputs, n_arguments, N_CURVES, 25)`: each output, less its mean, along each argument.
+
+    Args:
+        n_inputs: as for `edge_strengths`. A one-hot action's curve steps to it from another action.
+    """
     sweeps = np.quantile(arguments, CURVE_QUANTILES, axis=0, method="nearest")
+    actions = _action_columns(arguments, n_inputs)
     curves = []
     for column, sweep in enumerate(sweeps.T):
         rows = np.repeat(arguments[:N_CURVES, None], len(sweep), axis=1)
-        rows[..., column] = sweep
+        if column in actions:
+            rows[:] = _with_action(rows, actions, actions[actions != column][0])
+            rows[:, len(sweep) // 2 :] = _with_action(rows[:, len(sweep) // 2 :], actions, column)
+        else:
+            rows[..., column] = sweep
         outputs = step(rows.reshape(-1, arguments.shape[1])).reshape(*rows.shape[:2], -1)
         curves.append(outputs - outputs.mean(axis=1, keepdims=True))
     return np.array(curves).transpose(3, 0, 1, 2)
+
+
+def _action_columns(arguments: Array, n_inputs: int) -> IntArray:
+    """Return the columns of the actions that are taken, if the inputs are one-hot and there are several."""
+    first = arguments.shape[1] - n_inputs
+    inputs = arguments[:, first:]
+    taken = first + np.flatnonzero(inputs.any(axis=0))
+    return taken if len(taken) > 1 and np.isin(inputs, (0, 1)).all() and sums_to_one(inputs) else taken[:0]
+
+
+def _with_action(rows: Array, actions: IntArray, column: int) -> Array:
+    changed = rows.copy()
+    changed[..., actions] = actions == column
+    return changed

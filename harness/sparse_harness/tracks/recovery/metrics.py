@@ -3,26 +3,33 @@
 from functools import partial
 
 from sparse_harness.tracks.metric import Count, Metric, NonNegative, Share, Tolerance, by_name
+from sparse_harness.tracks.recovery.reasons import spare_features
 
+# Among enough features, some come close to each latent by chance, and a dense map hides in the readout.
+_flattered = partial(Metric, flattered=spare_features)
 # The wide tolerances are for answers that are arbitrary, as an eigenbasis of the identity is: another BLAS
 # picks another.
-_verdict = partial(Metric, type=bool, better="higher", failed=False, revised=2)
+_verdict = partial(Metric, type=bool, better="higher", failed=False, revised=3)
 _share = partial(
     Metric, type=Share, better="higher", format=".2f", close=Tolerance(1e-3), wide=Tolerance(0.3)
 )
 _edges = partial(
-    Metric, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5), revised=2
+    _flattered, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5), revised=3
 )
-_edge_share = partial(_share, close=Tolerance(0.02), wide=Tolerance(0.5), added=2)
-_loss = partial(Metric, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), wide=None)
+_edge_share = partial(
+    _share, close=Tolerance(0.02), wide=Tolerance(0.5), added=2, revised=3, flattered=spare_features
+)
+_loss = partial(
+    _flattered, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), wide=None, revised=3
+)
 _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 
 METRICS = by_name(
     _verdict(
         name="solved",
-        meaning="The model is accurate and sparse, and each feature stands for one latent, whose share of "
-        "that feature is at least 0.95. A game has no unique truth, so there an accurate and sparse model is "
-        "solved, whatever its features are.",
+        meaning="The model is accurate and sparse, it has every true edge, and each feature stands for one "
+        "latent, whose share of that feature is at least 0.95. A game has no unique truth, so there an "
+        "accurate and sparse model is solved, whatever its features are.",
     ),
     _verdict(
         name="sparse",
@@ -32,22 +39,44 @@ METRICS = by_name(
         name="valid",
         meaning="Every latent can be read from the features, and predicted, within the task's tolerance.",
         wide=None,
+        flattered=spare_features,
     ),
-    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None, revised=2),
+    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None, revised=3),
     _share(
         name="recovery",
         meaning="The mean share of each feature in its own latent, from 0 to 1. A missing or spare feature "
         "counts as 0.",
         failed=0.0,
     ),
-    _share(name="mcc", meaning="The mean absolute correlation of matched features and latents.", failed=0.0),
+    _share(
+        name="mcc",
+        meaning="The mean absolute correlation of matched features and latents.",
+        failed=0.0,
+        flattered=spare_features,
+    ),
     _share(
         name="rank_recovery",
         meaning="The recovery of the ranks, which accepts any monotone map of each latent.",
         failed=0.0,
         added=2,
+        revised=3,
     ),
-    _share(name="rank_mcc", meaning="The mcc of the ranks.", failed=0.0, added=2),
+    _share(
+        name="rank_mcc",
+        meaning="The mcc of the ranks.",
+        failed=0.0,
+        added=2,
+        revised=3,
+        flattered=spare_features,
+    ),
+    Metric(
+        name="n_spare_features",
+        meaning="How many more features the model has than there are latents. Such a model is not ranked by "
+        "a score that they flatter, such as mcc.",
+        type=Count,
+        wide=None,
+        added=3,
+    ),
     _edges(name="nnz", meaning="The number of non-zero weights in the pruned model."),
     Metric(name="reference_nnz", meaning="The number of non-zero weights in the truth.", type=Count),
     _edges(
@@ -60,11 +89,7 @@ METRICS = by_name(
         meaning="The chance that a true edge has a larger weight than a false one, before any pruning.",
     ),
     _loss(name="rec_loss", meaning="The squared error of latents that are read from the features."),
-    _loss(
-        name="fit_loss",
-        meaning="The squared error of next latents that the pruned model predicts.",
-        revised=2,
-    ),
+    _loss(name="fit_loss", meaning="The squared error of next latents that the pruned model predicts."),
     _loss(name="rollout_loss", meaning="The fit_loss after 10 steps of the model alone.", added=2),
     Metric(
         name="fitted_by_harness",

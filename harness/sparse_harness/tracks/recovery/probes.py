@@ -54,17 +54,18 @@ def draw_probes(world: World, rng: np.random.Generator, *, for_transition: bool 
     """Return at least 4,096 steps of the world's covering policy, and 40 for each latent.
 
     Args:
-        for_transition: whether they must suit a model with a transition. They always do in a world whose
-            graph is not linear, so that all its models meet the same probes.
+        for_transition: whether they need `later_observations`, which they always have where the graph is
+            not linear. The steps are the same either way, so that all models meet the same probes.
     """
     graph = None
     if world.graph is not None:
         matrices = None if world.A_s is None or world.A_a is None else (world.A_s, world.A_a)
         graph = Graph(world.graph, world.transition, matrices)
-    for_transition = graph is not None and (for_transition or graph.matrices is None)
+    has_mechanisms = graph is not None and graph.matrices is None
+    for_transition = has_mechanisms or (graph is not None and for_transition)
     n_probes = max(MIN_PROBES, PROBES_PER_LATENT * world.n_latents)
-    drawn = world.probes(5 * n_probes if for_transition else n_probes, rng)
-    rows = _apart(len(drawn.states), rng)[:n_probes] if for_transition else rng.permutation(len(drawn.states))
+    drawn = world.probes(5 * n_probes if has_mechanisms else n_probes, rng)
+    rows = _apart(len(drawn.states), rng)[:n_probes] if has_mechanisms else rng.permutation(len(drawn.states))
     latents = drawn.states[rows]
     next_latents = drawn.next_states[rows]
     observations = as_rows(world.encode(latents))

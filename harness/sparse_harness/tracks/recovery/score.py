@@ -10,13 +10,13 @@ from sparse_envs.arguments import check_number
 from sparse_harness.contract.ledger import Steps
 from sparse_harness.contract.model import Model, checked_model
 from sparse_harness.contract.transitions import Transitions
-from sparse_harness.tracks.recovery.judge import Rules, Score, judge
+from sparse_harness.tracks.recovery.idle_models import check_rules
+from sparse_harness.tracks.recovery.judge import DEFAULT_TOLERANCE, Rules, Score, judge
 from sparse_harness.tracks.recovery.probes import draw_probes
 from sparse_harness.tracks.recovery.rollouts import covering_ledger
 from sparse_harness.tracks.recovery.wrappers import check_wrappers
 
 DEFAULT_BUDGET = 10_000
-DEFAULT_TOLERANCE = 0.01
 
 
 def score(
@@ -39,7 +39,8 @@ def score(
 
     Raises:
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
-        ValueError: for a wrapper that changes observations or actions, or data from another world.
+        ValueError: for a wrapper that changes observations or actions, data from another world, or a
+            tolerance under which a model that does nothing would be solved.
     """
     model = checked_model(model)
     world = ground_truth(env)
@@ -56,5 +57,6 @@ def score(
             f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
         )
     rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
+    check_rules(world, rules)
     probes = draw_probes(world, rng, for_transition=model.transition is not None)
     return judge(model, probes, steps, rules, rng)[0]

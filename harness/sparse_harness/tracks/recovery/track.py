@@ -38,9 +38,9 @@ def _open_trial(task: Task, seeds: Seeds) -> Trial:
 
 
 def _check_task(task: Task, seeds: Seeds) -> object:
-    from sparse_harness.tracks.recovery.trial import task_world
+    from sparse_harness.tracks.recovery.trial import check_world_task
 
-    return _open_trial(task, seeds) if task.recording else task_world(task, seeds)
+    return _open_trial(task, seeds) if task.recording else check_world_task(task, seeds)
 
 
 def _make_env(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:

@@ -1,5 +1,7 @@
 """Assesses dynamics that are a function, in a way that no monotone map of a feature can change."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from sparse_envs.arrays import Array
@@ -10,14 +12,65 @@ from sparse_harness.tracks.recovery import canonical
 from sparse_harness.tracks.recovery.assessment import N_ROLLOUT_STEPS, N_ROLLOUTS, Assessment
 from sparse_harness.tracks.recovery.calibration import Calibration
 from sparse_harness.tracks.recovery.features import MAX_LOSS, Alignment, spread
-from sparse_harness.tracks.recovery.mechanisms import MAX_CURVES, edge_curves, edge_strengths, pruned_step
+from sparse_harness.tracks.recovery.linear_model import LinearAssessor
+from sparse_harness.tracks.recovery.mechanisms import (
+    MAX_CURVES,
+    Step,
+    edge_curves,
+    edge_strengths,
+    pruned_step,
+)
 from sparse_harness.tracks.recovery.probes import Probes
 
 _N_SINGLES = 8
+# A transition that strays less than this from a linear map, in deviations of a feature, is that map.
+_ROUNDING = 1e-3
+
+
+def assess_in_linear_world(
+    model: Model, probes: Probes, alignment: Alignment, features: Array, later_features: Array
+) -> Assessment:
+    """Assess a transition as the matrices that predict what it does. It is asked about the probes alone.
+
+    They are matrices of its own features, or of the calibrated ones if it is closer to linear in those.
+
+    Args:
+        alignment: of `features`.
+        features, later_features: the probes' `observations` and `later_observations`, decoded.
+
+    Raises:
+        InvalidModel: if a prediction is misshapen or not finite, or depends on chance or its batch.
+    """
+
+    def step(arguments: Array) -> Array:
+        predicted = _finite_prediction(model, *np.split(arguments, [features.shape[1]], axis=1))
+        return alignment.place(predicted.copy())
+
+    _check_rowwise(step, np.hstack([features, probes.inputs]))
+    predicted = _finite_prediction(model, features, probes.inputs)
+    placed = alignment.place(predicted.copy())
+    found, misfit = LinearAssessor(alignment, probes).read(placed)
+    if misfit < _ROUNDING:
+        return found
+    varies = alignment.varies
+    calibration = Calibration(
+        np.vstack([features, later_features])[:, varies],
+        np.vstack([probes.latents, probes.next_latents[-len(later_features) :]]),
+    )
+    calibrated = Alignment(calibration(features[:, varies]), probes.latents)
+    straightened = calibrated.place(calibration(predicted[:, varies]))
+    other, other_misfit = LinearAssessor(calibrated, probes).read(straightened)
+    if other_misfit < misfit:
+        found = other
+        placed = straightened
+    # What the matrices leave out is not counted, so it may hurt and cannot help.
+    rows = found.alignment.held_out
+    own_losses = found.alignment.losses(placed[rows], probes.next_latents[rows])
+    return found._replace(fit_losses=np.maximum(found.fit_losses, own_losses))
 
 
 class TransitionAssessor:
-    """Questions a model's `predict` on probes that have a graph and `later_observations`.
+    """Questions a model's `predict` on the probes of a world whose graph is not linear.
 
     Args:
         features, later_features: the probes' `observations` and `later_observations`, decoded.
@@ -47,15 +100,14 @@ class TransitionAssessor:
         reading = slice(held_out.stop, None)
         arguments = np.hstack([self._features[:, self._varies], probes.inputs])
         true_arguments = np.hstack([probes.latents, probes.inputs])
-        self._check_rowwise(arguments[reading])
+        _check_rowwise(self._step, arguments[reading])
+        # Both are read with the same replacements, so a weak edge is as weak in the truth as in its copy.
+        true_strengths = edge_strengths(self._true_step, true_arguments[reading], deepcopy(rng))
         unpruned = edge_strengths(self._step, arguments[reading], rng)
         pruned = canonical.without_small(unpruned)
         predicted = pruned_step(self._step, arguments[held_out], pruned != 0, rng)
         # The world says which edges there are, however weak the probes find one.
-        truth = (
-            np.maximum(edge_strengths(self._true_step, true_arguments[reading], rng), 1e-9)
-            * self._graph.edges
-        )
+        truth = np.maximum(true_strengths, 1e-9) * self._graph.edges
         return Assessment(
             self._alignment,
             self._alignment.losses(predicted, probes.next_latents[held_out]),
@@ -69,8 +121,7 @@ class TransitionAssessor:
     def _step(self, arguments: Array) -> Array:
         features = np.repeat(self._features[:1], len(arguments), axis=0)
         features[:, self._varies], inputs = np.split(arguments, [self._varies.sum()], axis=1)
-        predicted = self._model.predict(features, inputs)
-        return self._place(finite_array("The transition's output", predicted, 2, InvalidModel))
+        return self._place(_finite_prediction(self._model, features, inputs))
 
     def _true_step(self, arguments: Array) -> Array:
         latents, inputs = np.split(arguments, [self._probes.latents.shape[1]], axis=1)
@@ -78,14 +129,6 @@ class TransitionAssessor:
 
     def _place(self, features: Array) -> Array:
         return self._alignment.place(self._calibration(features[:, self._varies]))
-
-    def _check_rowwise(self, arguments: Array) -> None:
-        singles = np.vstack([self._step(row[None]) for row in arguments[:_N_SINGLES]])
-        if (abs(singles - self._step(arguments)[:_N_SINGLES]) >= canonical.PRUNED_BELOW).any():
-            raise InvalidModel(
-                "The transition gives two answers for one row. If it samples, return the mean instead. It "
-                "must act row by row, and keep no state."
-            )
 
     def _rollout_losses(self) -> Array:
         """The model and the truth start at a probe, and take its inputs and those of the next probes."""
@@ -114,6 +157,21 @@ class TransitionAssessor:
         learned = np.zeros_like(true)
         learned[np.ix_(latents, [*latents, *inputs])] = own[np.ix_(features, [*features, *inputs])]
         return {"true_curves": true.astype(np.float32), "learned_curves": learned.astype(np.float32)}
+
+
+def _finite_prediction(model: Model, features: Array, inputs: Array) -> Array:
+    """Return what the model predicts, or raise `InvalidModel` if that is not finite."""
+    return finite_array("The transition's output", model.predict(features, inputs), 2, InvalidModel)
+
+
+def _check_rowwise(step: Step, arguments: Array) -> None:
+    """Raise `InvalidModel` unless the first rows get the same answers alone as among all."""
+    singles = np.vstack([step(row[None]) for row in arguments[:_N_SINGLES]])
+    if (abs(singles - step(arguments)[:_N_SINGLES]) >= canonical.PRUNED_BELOW).any():
+        raise InvalidModel(
+            "The transition gives two answers for one row. If it samples, return the mean instead. It "
+            "must act row by row, and keep no state."
+        )
 
 
 def _with_no_bias(strengths: Array) -> Array:

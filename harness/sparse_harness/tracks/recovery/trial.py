@@ -17,6 +17,7 @@ from sparse_harness.references import ORACLE
 from sparse_harness.seeds import Seeds
 from sparse_harness.tasks import Task
 from sparse_harness.tracks.recovery.features import ConstantLatent
+from sparse_harness.tracks.recovery.idle_models import check_rules
 from sparse_harness.tracks.recovery.judge import Rules, judge
 from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
 from sparse_harness.tracks.recovery.probes import Probes, draw_probes, unmixed
@@ -57,6 +58,16 @@ def task_environment(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
 def task_rules(task: Task, world: World) -> Rules:
     """Return what a task asks of a model of one of its worlds."""
     return Rules(task.tolerance, task.unique_truth and world.unique_truth)
+
+
+def check_world_task(task: Task, seeds: Seeds) -> World:
+    """Do as `task_world` does, and also refuse a task that a model can solve without learning anything."""
+    world = task_world(task, seeds)
+    try:
+        check_rules(world, task_rules(task, world))
+    except UsageError as error:
+        raise UsageError(f"The task {task.name!r} would measure nothing. {error}") from None
+    return world
 
 
 def recovery_trial(task: Task, seeds: Seeds) -> Trial:
