@@ -57,26 +57,29 @@ class Components:
     def through(self, network: torch.nn.Module) -> "Components":
         """Return the steps with a fixed network's outputs as components. It becomes double precision."""
         apply = partial(_apply, network.double())
+        first = self.of_observations  # A function that read `self` would carry the steps into a saved model.
         before, after = tensors(apply(self.before.numpy()), apply(self.after.numpy()))
         return replace(
             self,
             before=before,
             after=after,
             spreads=torch.ones(before.shape[1]),
-            of_observations=lambda observations: apply(self.of_observations(observations)),
+            of_observations=lambda observations: apply(first(observations)),
         )
 
     def decoder(self, network: torch.nn.Module) -> Callable[[Array], Array]:
         """Return the map from a problem's own observations through `network`, in double precision."""
         network.double()
-        return lambda observations: _apply(network, self.of_observations(observations))
+        first = self.of_observations
+        return lambda observations: _apply(network, first(observations))
 
     def model(self, decoder: torch.nn.Module, transition: torch.nn.Module) -> Model:
         """Return the model of networks that read these components and inputs, in double precision."""
         transition.double()
+        of_inputs = self.of_inputs
         return Model(
             self.decoder(decoder),
-            transition=lambda features, inputs: _apply(transition, features, self.of_inputs(inputs)),
+            transition=lambda features, inputs: _apply(transition, features, of_inputs(inputs)),
         )
 
 
