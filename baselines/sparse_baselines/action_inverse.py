@@ -3,6 +3,7 @@
 import numpy as np
 
 from sparse_baselines.observation_model import fit_observation_model
+from sparse_baselines.resting_point import about_starts, episode_starts
 from sparse_baselines.standard import standardise
 from sparse_harness import Model, Problem, Unsupported
 
@@ -15,7 +16,8 @@ def learn(problem: Problem) -> Model:
     """
     if not problem.n_inputs:
         raise Unsupported("There are no inputs whose effects could be inverted.")
-    standard, data = standardise(problem.collect())
+    observed = problem.collect()
+    standard, data = about_starts(*standardise(observed), episode_starts(observed))
     if not data.inputs.size:
         raise Unsupported("The inputs never vary, so they have no effects that could be inverted.")
     effects = fit_observation_model(data.observations, data.inputs, data.next_observations).action_weights

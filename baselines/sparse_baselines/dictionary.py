@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from sparse_baselines.fitted import fitted_model
+from sparse_baselines.resting_point import at_rest, episode_starts
 from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.variates import check_components, standardise_to_variates
@@ -54,6 +55,7 @@ def learn(
         standard, data = standardise_to_variates(observed, problem.n_latents, n_components)
     if not data.inputs.size:
         raise Unsupported("The inputs never vary, so there are no effects of actions to learn from.")
+    standard, data = at_rest(standard, data, episode_starts(observed), problem.n_latents, problem.seed)
     white, steps = whiten(data, problem.n_latents)
     # Not centred: the effects of discrete actions are sparse only about the origin of `data`.
     steps = Steps(data.observations, steps.inputs, data.next_observations).mapped(white.matrix)

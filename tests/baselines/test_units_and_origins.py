@@ -148,6 +148,32 @@ def test_discrete_actions_are_learned_from_rescaled_observations(name, env):
     assert score_features(found, ground_truth(env).decode(data.observations)).recovery > 0.98
 
 
+@pytest.mark.parametrize("name", ["dictionary", "curious-plus", "basis-search"])
+@pytest.mark.parametrize(("n_deviations", "is_shuffled"), [(0.2, False), (5, True)])
+def test_offset_sensors_do_not_hide_the_sparse_effects_of_discrete_actions(name, n_deviations, is_shuffled):
+    env = gym.make("SparseBandit-v0", n_latents=6, n_actions=24, n_targets=2)
+    data = Problem.from_env(env, 3000).collect()
+    offset = n_deviations * data.observations.std(axis=0)
+    rows = np.random.default_rng(0).permutation(len(data)) if is_shuffled else slice(None)
+    log = Transitions(
+        data.observations[rows] + offset, data.inputs[rows], data.next_observations[rows] + offset
+    )
+    learn = {"dictionary": dictionary.learn, "curious-plus": curious.learn_plus}.get(name, LEARNERS[name])
+    latents = ground_truth(env).decode(data.observations[rows])
+    assert score_features(features(learn, log, 6), latents).recovery > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::sparse_envs.RivalBasisWarning")
+@pytest.mark.parametrize("name", ["action-inverse", "dictionary"])
+def test_with_one_action_a_latent_the_episodes_starts_give_the_origin(name):
+    env = gym.make("SparseLinear-v0", A_s=np.diag([0.9, 0.7, 0.5]), A_a=np.eye(3))
+    data = Problem.from_env(env, 10_000).collect()
+    offset = 5 * data.observations.std(axis=0)
+    log = Transitions(data.observations + offset, data.inputs, data.next_observations + offset)
+    latents = ground_truth(env).decode(data.observations)
+    assert score_features(features(LEARNERS[name], log), latents).recovery > 0.99
+
+
 @pytest.mark.parametrize("name", ["basis-search", "curious-plus", "ica"])
 def test_a_models_matrices_are_in_the_logs_own_units(name):
     data = heated_rooms()[0]

@@ -33,8 +33,7 @@ def recentred(steps: Steps, min_entry: float, rng: np.random.Generator, effort: 
     effects = (
         replace(Effects.of(system), spreads=spreads) if steps.inputs_sum_to_one() else Effects.of(system)
     )
-    is_centred = bool(abs(steps.before.mean(axis=0)).max() < 0.01)
-    drift = _common_effect(effects, rng, effort, is_centred=is_centred)
+    drift = _common_effect(effects, rng, effort)
     return None if drift is None else without_drift(steps, system, drift)
 
 
@@ -56,17 +55,11 @@ def _needs_bias(steps: Steps) -> bool:
     return bool(squared_scores.max() > chance_limit(len(squared_scores)) ** 2)
 
 
-def _common_effect(
-    effects: Effects, rng: np.random.Generator, effort: float, *, is_centred: bool
-) -> Array | None:
+def _common_effect(effects: Effects, rng: np.random.Generator, effort: float) -> Array | None:
     """Return the vector whose removal from every action's effect leaves far fewer entries, if there is one.
 
     Where the inputs sum to 1, that is what an offset adds. So a row of ones joins the action matrix, and
     each sparse row that is found says how much of it to take away.
-
-    Args:
-        is_centred: whether the origin is the data's mean. That offset is too small to fill the matrix, so the
-            search is then made however sparse the matrix looks.
     """
     n, n_inputs = effects.matrix.shape
     mean = effects.matrix.mean(axis=1)
@@ -77,8 +70,6 @@ def _common_effect(
     if n_moved < n or n_inputs <= n + 1:
         return None
     n_entries = effects.costs(action_basis(effects, rng, effort / 10)).sum()
-    if not is_centred and n_entries < n * (n_inputs - n + 1) / 2:
-        return None
     matrix = np.vstack([centred.matrix, np.ones(n_inputs)])
     wider = replace(effects, matrix=matrix, noise=block_diag(effects.noise, 0))
     rows = action_basis(wider, rng, effort / 2)[:n]

@@ -1,5 +1,6 @@
 """The repaired sparse model: the paper's two stages, with the second done by annealed restarts."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from sparse_baselines.curious.limits import check_features
 from sparse_baselines.curious.metrics import cosine, count_nonzero
 from sparse_baselines.observation_model import ObservationModel, principal_axes
 from sparse_baselines.regression import invertible_gram, refit_on_support
+from sparse_baselines.resting_point import about_starts, at_rest, episode_starts
 from sparse_baselines.standard import standardise
 from sparse_baselines.steps import Steps
 from sparse_baselines.variates import standardise_to_variates
@@ -29,6 +31,7 @@ class AnnealedModel:
         n_restarts: the decoders that are annealed side by side in the last search.
         n_steps: the length of each annealing.
         n_components: as for `standardise_to_variates`, or None to keep the leading principal components.
+        starts: gives the episodes' first observations, where the data is a sample that does not show them.
 
     Attributes:
         decoder: `(n_features, n_obs)`, or one row of zeros before the first search.
@@ -43,6 +46,7 @@ class AnnealedModel:
         n_restarts: int,
         n_steps: int,
         n_components: int | None = None,
+        starts: Callable[[], Array] | None = None,
     ) -> None:
         self.decoder: Array = np.zeros((1, n_obs))
         self._n_latents = n_latents
@@ -50,6 +54,7 @@ class AnnealedModel:
         self._n_restarts = n_restarts
         self._n_steps = n_steps
         self._n_components = n_components
+        self._starts = starts
         self._searched_at = 0.0
 
     def refit(self, data: Transitions, progress: float) -> dict[str, float]:
@@ -69,6 +74,12 @@ class AnnealedModel:
                 standardise(data)
                 if self._n_components is None
                 else standardise_to_variates(data, self._n_latents, self._n_components)
+            )
+            starts = episode_starts(data) if self._starts is None else self._starts()
+            standard, standard_data = (
+                at_rest(standard, standard_data, starts, self._n_latents, seed=0)
+                if progress == 1
+                else about_starts(standard, standard_data, starts)
             )
             basis, objective = _observation_stage(standard_data, self._n_latents)
         except Unsupported:

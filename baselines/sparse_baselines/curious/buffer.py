@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from sparse_baselines.resting_point import episode_starts
 from sparse_envs.arguments import check_count
+from sparse_envs.arrays import Array
 from sparse_harness import Problem, Transitions
+
+_MAX_STARTS = 1000
 
 
 class Buffer:
@@ -23,6 +27,7 @@ class Buffer:
         self.n_seen = 0
         self._rows = np.empty((size, 2 * n_obs + n_inputs))
         self._cuts = [n_obs, n_obs + n_inputs]
+        self._starts = np.empty((0, n_obs))
         self._rng = rng
 
     def add(self, batch: Transitions) -> None:
@@ -34,6 +39,12 @@ class Buffer:
         rows = np.hstack([batch.observations, batch.inputs, batch.next_observations])
         self._rows[places[kept]] = rows[kept]
         self.n_seen += len(batch)
+        if len(self._starts) < _MAX_STARTS:
+            self._starts = np.vstack([self._starts, episode_starts(batch)])
+
+    def starts(self) -> Array:
+        """Return the first observations of the early episodes, which a sample does not show."""
+        return self._starts
 
     def sample(self) -> Transitions:
         """Return the rows, in no order."""

@@ -50,6 +50,8 @@ def learn_plus(
     curiosity = check_number("curiosity", curiosity, 0, 1e6)
     reward_weight = check_number("reward_weight", reward_weight, 0, 1e6)
     rng = np.random.default_rng(problem.seed)
+    is_too_wide = problem.n_obs + problem.n_inputs > MAX_COLUMNS  # Curiosity costs the cube of their number.
+    buffer = None if is_too_wide else Buffer(problem, buffer_size, rng)
     model = AnnealedModel(
         problem.n_obs,
         problem.n_latents,
@@ -57,6 +59,7 @@ def learn_plus(
         n_restarts=check_count("n_restarts", n_restarts, 1, 1024),
         n_steps=check_count("n_annealing_steps", n_annealing_steps, 1, 1_000_000),
         n_components=n_components,
+        starts=None if buffer is None else buffer.starts,
     )
     agent = RepairedAgent(
         model.decoder,
@@ -65,7 +68,7 @@ def learn_plus(
         discount=min(check_number("discount", discount, 0, 1), problem.discount),
         rng=rng,
     )
-    if problem.n_obs + problem.n_inputs > MAX_COLUMNS:  # Curiosity costs the cube of their number.
+    if buffer is None:
         problem.log(**model.refit(problem.collect(), 1.0))
         return Model(model.decoder, **model.dynamics()._asdict(), refit=True)
     expected_error = ExpectedError(problem.n_obs, problem.n_inputs)
@@ -73,7 +76,7 @@ def learn_plus(
         problem,
         agent,
         model,
-        Buffer(problem, buffer_size, rng),
+        buffer,
         lambda batch: reward_weight * batch.rewards + curiosity * expected_error(batch),
         steps_per_update=steps_per_update(problem, N_UPDATES, MAX_EPISODES_PER_UPDATE),
         updates_per_round=UPDATES_PER_ROUND,
