@@ -27,8 +27,8 @@ LEARNERS = {
     "mechanism-sparsity-linear": partial(
         mechanism_sparsity.learn, encoder="mlp", n_mlp_steps=3, n_steps=3, n_rounds=1, n_restarts=1
     ),
-    "ivae": partial(ivae.learn, encoder="mlp", n_steps=3),
-    "contrastive-dynamics": partial(contrastive_dynamics.learn, encoder="mlp", n_steps=3),
+    "ivae": partial(ivae.learn, encoder="mlp", n_mlp_steps=3, n_steps=3),
+    "contrastive-dynamics": partial(contrastive_dynamics.learn, encoder="mlp", n_mlp_steps=3, n_steps=3),
     "basis-search": partial(basis_search.learn, effort=0.01),
     "basis-search's network": lambda problem: Model(trained_decoder(problem.collect(), 2, 0, 0.002)),
     "curious": partial(curious.learn, n_optimiser_steps=10),
