@@ -19,6 +19,7 @@ class ProxyEnv(gym.Env[Array, Any]):
         self.observation_space = facts.observation_space()
         self.action_space = facts.action_space()
         self._batch = batch
+        self._n_inputs = facts.n_inputs
         self._mask: BoolArray = np.ones(facts.n_actions, dtype=bool)
 
     def reset(
@@ -32,7 +33,7 @@ class ProxyEnv(gym.Env[Array, Any]):
         refuse_chosen_state(options, "A learner's environment")
         super().reset(seed=seed)
         start = self._batch.reset(ALL)
-        return start.observations[0], self._mask_info(start)
+        return start.observations[0], {"inputs": np.zeros(self._n_inputs), **self._mask_info(start)}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         """Take a step from the budget, or raise `BudgetExhausted`."""

@@ -69,6 +69,8 @@ def _check_run(record: Record, task: Task) -> None:
     where = f"{record.task}, world {record.world}"
     if record.point:
         raise UsageError(f"{where} is part of a sweep. Do the chosen setting's runs with `sparse-envs run`.")
+    if record.lacked:
+        raise UsageError(f"{where} lacked a package. {record.lacked} Then repeat the command.")
     if record.key != PUBLIC_KEY:
         raise UsageError(
             f"{where} ran with the key {record.key!r:.60}, not the public one. Run without --key."

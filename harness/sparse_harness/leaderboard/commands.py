@@ -7,10 +7,10 @@ import shlex
 
 from sparse_harness.leaderboard.entries import Entry
 from sparse_harness.leaderboard.sources import Commit, parse_source
-from sparse_harness.records import slug
+from sparse_harness.records import OWN_BUILD, slug
 
 # The extra of sparse-envs that brings each optional package.
-_EXTRAS = {"open_spiel": "games", "torch": "torch"}
+_EXTRAS = {"open-spiel": "games", "torch": "torch"}
 _PIN = re.compile(r"[A-Za-z0-9][\w.-]*==\d[\w.!]*", re.ASCII)
 _PIP = "python -m pip install"
 UPDATE_SUBMODULES = ["git", "submodule", "update", "--quiet", "--init", "--recursive"]
@@ -97,9 +97,10 @@ def _join(words: list[str]) -> str:
 
 
 def _requirements(entry: Entry) -> list[str]:
-    """Return the clone, with the extras that the entry's machine had, and that machine's versions."""
-    versions = entry.result.records[0].dependencies
+    """Return the clone, with the extras that the entry's runs used, and the versions of their packages."""
+    used = (each for record in entry.result.records for each in record.dependencies.items())
+    versions = {name.replace("_", "-"): version for name, version in used if name != "python"}
     extras = ",".join(extra for package, extra in _EXTRAS.items() if package in versions)
-    # A build's own label, as in 2.4.0+cpu, is on no public index.
-    pins = [f"{name}=={version.partition('+')[0]}" for name, version in versions.items() if name != "python"]
+    # No public index has a build's own label, as in 2.4.0+cpu, or a package that was built from other code.
+    pins = [f"{name}=={each.partition('+')[0]}" for name, each in versions.items() if OWN_BUILD not in each]
     return [f"./sparse-envs[{extras}]" if extras else "./sparse-envs", *filter(_PIN.fullmatch, pins)]

@@ -20,7 +20,7 @@ from sparse_harness.leaderboard.agreement import differences, disputed_tasks, sh
 from sparse_harness.leaderboard.commands import run_arguments
 from sparse_harness.leaderboard.entries import VERIFICATION, Entry, Verification
 from sparse_harness.leaderboard.installation import Launch, install_entry
-from sparse_harness.records import load_records
+from sparse_harness.records import OWN_BUILD, change_in, first_change, load_records
 from sparse_harness.reporting.notes import unlike_scores
 from sparse_harness.reporting.results import LearnerResult, gather
 from sparse_harness.seeds import PUBLIC_KEY
@@ -79,6 +79,8 @@ def rerun_entry(
                 break
             reruns.append(run(scratch / f"{number}.jsonl", PUBLIC_KEY, n_worlds, disputed, rounding).records)
         if found := differences(entry.result.records, *reruns):
+            if change := first_change([*entry.result.records, *public.records]):
+                found.append(f"The reruns used another version of {change}, which may be the cause.")
             return Verdict(found, caveat=caveat)
         fresh = run(scratch / "fresh.jsonl", secrets.token_hex(16), n_fresh, tasks, {})
     if found := list(shortfalls(entry.result, fresh)):
@@ -87,10 +89,8 @@ def rerun_entry(
         return Verdict([], "only reruns with its own revision of the scores verify an entry", caveat)
     if not whole or n_fresh < FEW_WORLDS:
         return Verdict([], "only reruns without --task and --worlds verify an entry")
-    if not install and public.records[0].source_hash != entry.result.records[0].source_hash:
-        return Verdict(
-            [], "the code here is not that of the records, and --install would fetch the pinned one"
-        )
+    if not install and (change := change_in(_own_code(entry.result), _own_code(public))):
+        return Verdict([], f"{change} here is not that of the records, and --install would fetch that")
     _mark(entry, fresh, n_fresh, install)
     return Verdict([])
 
@@ -120,6 +120,12 @@ def other_roundings() -> list[dict[str, str]]:
     roundings.append(without(found) | kernels("ARMV8" if is_arm else "Nehalem", "default", "AUTO"))
     roundings.append(kernels("CORTEXA53" if is_arm else "Prescott", "default", "COMPATIBLE"))
     return roundings
+
+
+def _own_code(result: LearnerResult) -> dict[str, str]:
+    """Return the runs' account without the released packages, in which honest machines may differ."""
+    used = (each for record in result.records for each in record.used.items())
+    return {name: version for name, version in used if "#" in name or OWN_BUILD in version}
 
 
 def _caveat(entry: Entry, rerun: LearnerResult) -> str | None:

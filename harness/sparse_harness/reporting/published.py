@@ -90,7 +90,9 @@ def _as_one(records: list[Record], name: str) -> list[Record]:
     shared: dict[str, object] = {
         "learner": name,
         "source_hash": "",
+        "sources": {},
         "extra_sources": {},
+        "dependencies": {},
         "n_planned_tasks": None,
     }
     return [

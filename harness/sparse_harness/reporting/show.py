@@ -1,5 +1,6 @@
 """Finds one run of a results file, and saves its picture."""
 
+import io
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
 from sparse_harness.paths import user_path
-from sparse_harness.records import Record, run_file
+from sparse_harness.records import Record, read_run_file, run_file
 from sparse_harness.reporting.picture_file import check_picture, save_figure
 from sparse_harness.run_lookup import find_run
 from sparse_harness.text import printable
@@ -49,12 +50,11 @@ def draw_run(record: Record, arrays: Mapping[str, Array]) -> Figure:
 def _draw(results: Path, record: Record) -> Figure:
     path = run_file(results, record.run, ".npz")
     damaged = UsageError(
-        f"The arrays of this run, {path}, are missing or damaged. Keep that folder beside its "
+        f"The arrays of this run, {path}, are missing, damaged or those of another run. Keep that folder beside its "
         "results file, or do the runs again with --rerun all."
     )
     try:
-        with open(path, "rb") as file:
-            arrays = dict(np.load(file))
+        arrays = dict(np.load(io.BytesIO(read_run_file(results, record, ".npz"))))
     except FileNotFoundError:
         arrays = {}  # Not every run leaves any.
     except (OSError, ValueError, EOFError, BadZipFile):

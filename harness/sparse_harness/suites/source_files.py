@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from platformdirs import user_cache_path
+
 from sparse_harness.errors import UsageError
 from sparse_harness.paths import user_path
 
@@ -60,9 +62,7 @@ def data_folder() -> Path:
     """Return the folder that `SPARSE_ENVS_DATA` names, or else our own in the user's cache."""
     if named := os.environ.get(DATA_VARIABLE):
         return user_path(named).absolute()
-    import pooch  # type: ignore[import-untyped]
-
-    return Path(pooch.os_cache("sparse-envs"))
+    return user_cache_path("sparse-envs")
 
 
 def checked_bytes(file: SourceFile) -> bytes:
@@ -75,8 +75,10 @@ def checked_bytes(file: SourceFile) -> bytes:
         return content
     if os.environ.get(DATA_VARIABLE):
         raise _lacking(file, f"{DATA_VARIABLE} is set, so nothing is downloaded. Unset it to allow that.")
-    import pooch
-
+    try:
+        import pooch  # type: ignore[import-untyped]
+    except ImportError as error:  # It needs lzma, which some builds of Python lack.
+        raise _lacking(file, f"This Python cannot download it: {error}.") from None
     downloader = pooch.HTTPDownloader(timeout=TIMEOUTS_S, chunk_size=2**16)
     try:
         # It moves a whole, checked file into place, so neither a kill nor a second command does harm.

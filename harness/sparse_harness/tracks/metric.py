@@ -36,8 +36,7 @@ class Metric:
         failed: the value of a run that failed, which then counts in means. None leaves such runs out.
         heading: its heading in tables, where that is not its name.
         format: how `format` writes its mean. A rate is always a percentage.
-        close: the tolerance of a rerun on a machine that rounds alike, or None if it is not compared.
-        wide: the same on any other machine.
+        close: the tolerance of a rerun that rounds alike, or None if it is not compared.
         added: the revision of the scores that added it. Records of an earlier revision lack it.
         revised: the revision that last changed how it is measured, if any did.
         shades: five values from worst to best. A cell of a heatmap is one shade darker for each that its
@@ -54,7 +53,6 @@ class Metric:
     heading: str | None = None
     format: str = ".3g"
     close: Tolerance | None = EQUAL
-    wide: Tolerance | None = EQUAL
     added: int = 1
     revised: int = 1
     shades: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1 - 1e-10)

@@ -64,7 +64,6 @@ class Track:
         beside: the metrics that tables show beside it.
         exported: the metrics that CSV and JSON files give for each task.
         occasional: the metrics that only some runs have. Reports show them side by side, where any run does.
-        fingerprint: a loss that repeats to the last digit only on a machine that rounds alike.
         open_trial: builds the world of a run.
         check_task: raises `UsageError` for a task that it cannot run, before any run starts.
         make_env: builds the environment of a run, or raises `UsageError` if it has none.
@@ -86,7 +85,6 @@ class Track:
     beside: Sequence[Metric] = ()
     exported: Sequence[Metric] = ()
     occasional: Sequence[Metric] = ()
-    fingerprint: Metric | None = None
     open_trial: Callable[[Task, Seeds], Trial]
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
     make_env: Callable[[Task, Seeds], gym.Env[Any, Any]] | None = None

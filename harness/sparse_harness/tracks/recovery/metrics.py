@@ -7,21 +7,11 @@ from sparse_harness.tracks.recovery.reasons import spare_features
 
 # Among enough features, some come close to each latent by chance, and a dense map hides in the readout.
 _flattered = partial(Metric, flattered=spare_features)
-# The wide tolerances are for answers that are arbitrary, as an eigenbasis of the identity is: another BLAS
-# picks another.
 _verdict = partial(Metric, type=bool, better="higher", failed=False, revised=3)
-_share = partial(
-    Metric, type=Share, better="higher", format=".2f", close=Tolerance(1e-3), wide=Tolerance(0.3)
-)
-_edges = partial(
-    _flattered, type=Count, better="lower", close=Tolerance(0, 0.02), wide=Tolerance(5, 0.5), revised=3
-)
-_edge_share = partial(
-    _share, close=Tolerance(0.02), wide=Tolerance(0.5), added=2, revised=3, flattered=spare_features
-)
-_loss = partial(
-    _flattered, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), wide=None, revised=3
-)
+_share = partial(Metric, type=Share, better="higher", format=".2f", close=Tolerance(1e-3))
+_edges = partial(_flattered, type=Count, better="lower", close=Tolerance(0, 0.02), revised=3)
+_edge_share = partial(_share, close=Tolerance(0.02), added=2, revised=3, flattered=spare_features)
+_loss = partial(_flattered, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), revised=3)
 _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 
 METRICS = by_name(
@@ -38,10 +28,9 @@ METRICS = by_name(
     _verdict(
         name="valid",
         meaning="Every latent can be read from the features, and predicted, within the task's tolerance.",
-        wide=None,
         flattered=spare_features,
     ),
-    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, wide=None, revised=3),
+    Metric(name="reason", meaning="Why the run is not solved.", type=str, close=None, revised=3),
     _share(
         name="recovery",
         meaning="The mean share of each feature in its own latent, from 0 to 1. A missing or spare feature "
@@ -74,7 +63,6 @@ METRICS = by_name(
         meaning="How many more features the model has than there are latents. Such a model is not ranked by "
         "a score that they flatter, such as mcc.",
         type=Count,
-        wide=None,
         added=3,
     ),
     _edges(name="nnz", meaning="The number of non-zero weights in the pruned model."),
@@ -96,6 +84,6 @@ METRICS = by_name(
         meaning="The model came without matrices, so the harness fitted and pruned them.",
         type=bool,
     ),
-    _return(name="eval_return", meaning="The mean return of the model's policy.", better="higher", wide=None),
-    _return(name="random_return", meaning="The mean return of uniform play.", wide=Tolerance(1e-3, 0.01)),
+    _return(name="eval_return", meaning="The mean return of the model's policy.", better="higher"),
+    _return(name="random_return", meaning="The mean return of uniform play."),
 )

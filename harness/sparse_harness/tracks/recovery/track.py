@@ -87,7 +87,6 @@ RECOVERY = Track(
     beside=[METRICS["recovery"]],
     exported=[METRICS[name] for name in _EXPORTED],
     occasional=[METRICS["eval_return"], METRICS["random_return"]],
-    fingerprint=METRICS["rec_loss"],
     open_trial=_open_trial,
     check_task=_check_task,
     make_env=_make_env,

@@ -4,9 +4,7 @@ from functools import partial
 
 from sparse_harness.tracks.metric import Metric, NonNegative, Tolerance, by_name
 
-_measure = partial(
-    Metric, type=NonNegative, format=".1f", close=Tolerance(1e-4, 2e-3), wide=Tolerance(0, 0.15)
-)
+_measure = partial(Metric, type=NonNegative, format=".1f", close=Tolerance(1e-4, 2e-3))
 
 METRICS = by_name(
     _measure(
@@ -29,6 +27,5 @@ METRICS = by_name(
         meaning="The MAPVE after every 50 fresh samples.",
         type=list[float],
         close=Tolerance(1e-3, 0.01),
-        wide=None,
     ),
 )

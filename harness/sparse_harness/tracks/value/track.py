@@ -55,7 +55,6 @@ VALUE = Track(
     ranked_by=METRICS["mapve"],
     beside=[METRICS["rmse"], METRICS["n_active"]],
     exported=[METRICS["rmse"], METRICS["msre"], METRICS["n_active"]],
-    fingerprint=METRICS["rmse"],
     open_trial=_open_trial,
     check_task=_check_task,
     draw=_draw,
