@@ -11,6 +11,7 @@ from scipy import stats
 from sparse_harness import UsageError, load_records, report
 from sparse_harness.reporting import published
 from sparse_harness.suites import shipped_suites
+from sparse_harness.sweeps.summary import Sweep
 from sparse_harness.tracks.registry import TRACKS
 
 ROOT = Path(__file__).parents[2]
@@ -165,3 +166,19 @@ def test_the_wheels_archive_holds_the_leaderboards_in_under_1_mb(folder, monkeyp
     monkeypatch.setattr(published, "ARCHIVE", folder / "published.zip")
     assert entries() == checkout and len(checkout) == len(list(ROOT.glob("leaderboards/*/*/entry.toml")))
     assert (folder / "published.zip").stat().st_size < 1_000_000
+
+
+@pytest.mark.parametrize("metric", ["mcc", "rank_mcc"])
+def test_spare_features_in_any_run_leave_no_rank_verdict_or_best_setting(made_up, metric):
+    def runs(name, score, n_spare, **fields):
+        first, *others = made_up(name, False, **{metric: score}, **fields)
+        return [first.model_copy(update={"n_spare_features": n_spare}), *others]
+
+    records = runs("wide", 0.96, 246) + runs("plain", 0.6, 0)
+    shown = report(records, metric=metric, against="plain")
+    rows = overall(shown)
+    assert (rows["wide"][metric], rows["wide"]["rank_best"], rows["plain"]["rank_worst"]) == (0.96, None, 1)
+    assert "more features than latents" in shown.text("md") and "better" not in shown.text("md")
+    assert overall(report(records, metric="recovery"))["wide"]["rank_best"] == 1
+    points = runs("a", 0.96, 246, point={"width": 250}) + runs("a", 0.6, 0, point={"width": 4})
+    assert Sweep(points, metric=metric).best == {"a": {"width": 4}}

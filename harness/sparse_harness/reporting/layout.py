@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sparse_harness.reporting.cells import (
+    NOTHING,
     difference_cells,
     headline_cell,
     interval,
@@ -187,7 +188,7 @@ def _difference_table(board: Board, against: str) -> Table:
             name,
             *difference_cells(difference.overall, metric),
             str(difference.n_worlds),
-            verdict(difference.overall, metric),
+            NOTHING if difference.is_flattered else verdict(difference.overall, metric),
         ]
         for name, difference in differences.items()
     ]

@@ -22,6 +22,7 @@ def board_notes(board: Board) -> list[str]:
     results = [row.result for row in board.rows]
     notes += _few_worlds(results, board.n_worlds_asked)
     notes += recording_notes(results)
+    notes += flattery_notes(results)
     return notes + absent_scores(results, board.tasks) + mixed_revisions(results)
 
 
@@ -36,6 +37,15 @@ def recording_notes(results: list[LearnerResult]) -> list[str]:
     if not any(task.is_recording for result in results for task in result.tasks.values()):
         return []
     return ["The worlds of a recording repeat its steps, so intervals count each task as one sample."]
+
+
+def flattery_notes(results: list[LearnerResult]) -> list[str]:
+    """Name the learners that the leading score flatters, and say why."""
+    notes = []
+    for result in results:
+        if why := next((task.flattery for task in result.tasks.values() if task.flattery), None):
+            notes.append(f"{result.name} is not ranked by {result.track.ranked_by.label}, since {why}.")
+    return notes
 
 
 def difference_notes(board: Board, against: str, paired: list[str]) -> list[str]:
@@ -56,7 +66,7 @@ def difference_notes(board: Board, against: str, paired: list[str]) -> list[str]
             f"The revisions of the scores do not measure {metric.label} alike, which may explain part of "
             f"the difference for {_names(unlike, results)}."
         )
-    return notes + recording_notes(results)
+    return notes + recording_notes(results) + flattery_notes(results)
 
 
 def absent_scores(results: list[LearnerResult], tasks: list[str]) -> list[str]:

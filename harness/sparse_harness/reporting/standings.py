@@ -48,11 +48,16 @@ class Standing:
 
 @dataclass(frozen=True)
 class Difference:
-    """One learner's score minus another's, on the worlds that both were to run and have a score on."""
+    """One learner's score minus another's, on the worlds that both were to run and have a score on.
+
+    Attributes:
+        is_flattered: the score flatters either learner, so that it does not say which is better.
+    """
 
     overall: Estimate
     tasks: dict[str, Estimate]
     n_worlds: int
+    is_flattered: bool
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,7 @@ class Board:
                     difference_interval(list(units.values()), metric),
                     {task: difference_interval([values], metric) for task, values in units.items()},
                     sum(map(len, gaps.values())),
+                    any(each.task(task).flattery for each in (result, base) for task in gaps),
                 )
         return differences
 
@@ -204,9 +210,8 @@ def row_order(row: Standing) -> tuple[bool, list[float], str]:
 
 
 def _can_rank(result: LearnerResult, tasks: list[str]) -> bool:
-    """A learner could otherwise gain a place by failing on the worlds where it would score badly."""
-    is_whole = all(task.n_scored == task.n_runs for task in map(result.task, tasks))
-    return is_whole and result.kind == "ranked" and result.track.ranked_by.better is not None
+    is_fair = all(result.task(task).can_rank for task in tasks)
+    return is_fair and result.kind == "ranked" and result.track.ranked_by.better is not None
 
 
 def _ranks(results: list[LearnerResult], tasks: list[str]) -> dict[LearnerResult, tuple[int, int]]:

@@ -58,6 +58,16 @@ class TaskResult:
         """Whether all its worlds have the same recorded steps, as far as its records tell."""
         return any(record.reason == RECORDING_REASON for record in self.records)
 
+    @cached_property
+    def flattery(self) -> str | None:
+        """Why the leading score flatters any of its runs, as mcc does a model with spare features."""
+        return next(filter(None, (self.track.ranked_by.flattered(vars(run)) for run in self.records)), None)
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether it gains nothing from a flattering score, nor by failing where it would score badly."""
+        return self.n_scored == self.n_runs and self.flattery is None
+
     def shown_mean(self, field: str) -> float | None:
         """Return `mean`, or None if the task was declined or has no such score."""
         return None if self.declined or field in self.inapplicable else self.mean(field)

@@ -41,9 +41,10 @@ def find_best(points: list[Scored], tasks: list[str]) -> Best | None:
         rows[digest(setting_part(point))][digest(task_part(point))] = row
     shared = sorted(set.intersection(*map(set, rows.values())))
     choices = {name: [rows[name][place] for place in shared] for name in rows}
-    # A setting must not win by failing on the worlds where it would score badly.
     choices = {
-        name: own for name, own in choices.items() if own and all(_is_whole(row, tasks) for row in own)
+        name: own
+        for name, own in choices.items()
+        if own and all(row.result.task(task).can_rank for row in own for task in tasks)
     }
     if not choices or metric.better is None or not setting_part(points[0].point):
         return None
@@ -56,10 +57,6 @@ def find_best(points: list[Scored], tasks: list[str]) -> Best | None:
         if verdict(difference_interval(gaps, metric), metric) == "tied":
             tied.append(name)
     return Best(values[best], [values[name] for name in choices if name in tied])
-
-
-def _is_whole(row: Standing, tasks: list[str]) -> bool:
-    return all(task.n_scored == task.n_runs for task in map(row.result.task, tasks))
 
 
 def _gaps(one: list[Standing], other: list[Standing], task: str) -> Array:

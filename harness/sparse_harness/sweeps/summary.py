@@ -12,6 +12,7 @@ from sparse_harness.reporting.narrowing import narrowed
 from sparse_harness.reporting.notes import (
     absent_scores,
     deviation_notes,
+    flattery_notes,
     mixed_revisions,
     recording_notes,
     run_faults,
@@ -141,9 +142,8 @@ class Sweep(Report):
         shapes = {(task.name, len(task.scores)) for result in results for task in result.tasks.values()}
         if len(shapes) > len(self._tasks):
             notes.append("Some points have more worlds than others. Repeat their sweeps with one --worlds.")
-        return (
-            notes + recording_notes(results) + absent_scores(results, self._tasks) + mixed_revisions(results)
-        )
+        notes += recording_notes(results) + flattery_notes(results)
+        return notes + absent_scores(results, self._tasks) + mixed_revisions(results)
 
 
 def _gather_points(records: list[Record], axes: list[str], metric: str | None) -> list[LearnerResult]:
