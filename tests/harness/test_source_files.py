@@ -14,7 +14,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
-import pooch
 import pytest
 
 from sparse_harness import UsageError, load_records
@@ -27,10 +26,10 @@ FILE = SourceFile("lab/rig", "c0ffee", "data", "rig.csv", hashlib.sha256(CONTENT
 LEADERBOARDS = Path(__file__).parents[2] / "leaderboards"
 # Starts a script with the server and the cache that its first two arguments name.
 PREAMBLE = """
-import sys, pooch
+import pathlib, sys
 from sparse_harness.suites import source_files
 source_files.HOST, cache = sys.argv.pop(1), sys.argv.pop(1)
-pooch.os_cache = lambda name: cache
+source_files.user_cache_path = lambda name: pathlib.Path(cache)
 """
 COMMAND_LINE = "import runpy; runpy.run_module('sparse_harness', run_name='__main__')"
 
@@ -57,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
 def cache(folder, monkeypatch):
     monkeypatch.delenv("SPARSE_ENVS_DATA")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(pooch, "os_cache", lambda name: folder / "cache")
+    monkeypatch.setattr(source_files, "user_cache_path", lambda name: folder / "cache")
     return folder / "cache"
 
 

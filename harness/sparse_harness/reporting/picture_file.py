@@ -12,17 +12,12 @@ from sparse_harness.writing import holds_anything, write_whole
 SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
 
-def check_suffix(out: Path) -> None:
-    """Raise a `UsageError` unless the name of `out` ends with one of `SUFFIXES`."""
+def check_picture(out: Path, command: str = "report") -> None:
+    """Raise a `UsageError` for a bad ending, or if `out` holds anything but a picture that `command` drew."""
     if out.suffix.lower() not in SUFFIXES:
         raise UsageError(
             f"Cannot tell the kind of picture from {out}. End its name with {', '.join(SUFFIXES)}."
         )
-
-
-def check_picture(out: Path, command: str = "report") -> None:
-    """Raise a `UsageError` for a bad ending, or if `out` holds anything but a picture that `command` drew."""
-    check_suffix(out)
     if out.is_dir():
         raise UsageError(f"{out} is a folder. Name a file.")
     if holds_anything(out) and _mark(out, command).encode() not in out.read_bytes():

@@ -50,8 +50,8 @@ def draw_run(record: Record, arrays: Mapping[str, Array]) -> Figure:
 def _draw(results: Path, record: Record) -> Figure:
     path = run_file(results, record.run, ".npz")
     damaged = UsageError(
-        f"The arrays of this run, {path}, are missing, damaged or those of another run. Keep that folder beside its "
-        "results file, or do the runs again with --rerun all."
+        f"The arrays of this run, {path}, are missing or damaged, or those of another run. Keep that "
+        "folder beside its results file, or do the runs again with --rerun all."
     )
     try:
         arrays = dict(np.load(io.BytesIO(read_run_file(results, record, ".npz"))))

@@ -131,9 +131,10 @@ class Store:
                 f"{self.path} holds runs with other limits. Use another --out, or --rerun failed or "
                 "--rerun all to do runs again with these."
             )
+        self._move_aside(self.finished | replaced)
         if replaced or not last.endswith(b"\n"):
             self._rewrite(replaced)
-        self._move_aside()
+            self._move_aside(self.finished)
 
     def _rewrite(self, replaced: set[RunId]) -> None:
         """Swap in a copy without `replaced` or a torn last line. The replaced records are kept beside it."""
@@ -145,10 +146,10 @@ class Store:
             if aside:
                 write_whole(self._backup(self._last_backup() + 1), b"".join(aside))
 
-    def _move_aside(self) -> None:
+    def _move_aside(self, in_file: set[RunId]) -> None:
         """Move the files of the runs that were last replaced to their records, unless that has been done."""
         backup = self._backup(self._last_backup())
-        for run in {record.run for record in load_records(backup)} - self.finished if backup.exists() else ():
+        for run in {record.run for record in load_records(backup)} - in_file if backup.exists() else ():
             for suffix in _RUN_FILES:
                 source, target = run_file(self.path, run, suffix), run_file(backup, run, suffix)
                 if source.exists() and not target.exists():

@@ -14,7 +14,7 @@ from matplotlib.transforms import offset_copy
 from sparse_harness.errors import UsageError
 from sparse_harness.reporting.intervals import Estimate
 from sparse_harness.reporting.ladder_plot import brief, look_of, style_scores
-from sparse_harness.reporting.picture_file import check_suffix
+from sparse_harness.reporting.picture_file import check_picture
 from sparse_harness.reporting.standings import mean_estimate, scored_tasks
 from sparse_harness.settings import settings_text, value_text
 from sparse_harness.sweeps.best import Scored
@@ -30,7 +30,7 @@ _LOGARITHMIC_SPAN = 20
 
 def check_plot(out: Path, n_curves: int) -> None:
     """Raise a `UsageError` unless a picture of this name can hold this many curves."""
-    check_suffix(out)
+    check_picture(out)
     _check_count(n_curves)
 
 
