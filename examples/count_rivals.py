@@ -19,10 +19,10 @@ from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
 from sparse_envs.dynamics.linear import rivals
 from sparse_harness import Model
-from sparse_harness.seeds import run_seeds
-from sparse_harness.suites import find_task
+from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.recovery.trial import task_world
 from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.suites import find_task
 
 TASKS = "bandit-10", "linear-10", "linear-20", "bandit-dense-10", "linear-dense-10", "linear-few-actions-10"
 

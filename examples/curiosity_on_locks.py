@@ -13,7 +13,7 @@ import numpy as np
 
 from sparse_baselines import curious
 from sparse_harness import Model, Problem, Record, evaluate
-from sparse_harness.records import run_file
+from sparse_harness.records.results_file import run_file
 from sparse_harness.reporting.intervals import Estimate, difference_interval, wilson
 from sparse_harness.tracks.registry import TRACKS
 

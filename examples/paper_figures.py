@@ -21,7 +21,7 @@ from sparse_baselines.curious.sparsity import Sparsity
 from sparse_baselines.curious.two_stage import TwoStage
 from sparse_envs import ground_truth
 from sparse_harness import Problem, Record, evaluate
-from sparse_harness.records import run_file
+from sparse_harness.records.results_file import run_file
 
 PUBLISHED = {2: 0.0, 3: 12.5, 5: 5.0, 10: 0.0}
 LEARNERS: dict[str, tuple[str, dict[str, Any]]] = {

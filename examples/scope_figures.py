@@ -20,7 +20,7 @@ from sparse_baselines.scope.readings import with_encoder
 from sparse_baselines.tile_coding import PAPER_SETTINGS
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Record, evaluate
-from sparse_harness.seeds import digest
+from sparse_harness.text import digest
 from sparse_harness.tracks.value.pictures import draw_pattern
 from sparse_harness.tracks.value.scorer import CURVE_STRIDE
 from sparse_harness.tracks.value.trial import on_policy_transitions

@@ -26,7 +26,7 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 def pytest_configure():
     """Keep every test off the real host of the recordings."""
-    from sparse_harness.suites import source_files
+    from sparse_harness.tasks import real_recordings as source_files
 
     # Subprocesses inherit the variable, and nothing is downloaded while it is set, even to an absent folder.
     beside = SHARED_DATA / "sources"
@@ -38,7 +38,7 @@ def pytest_configure():
 @pytest.fixture
 def real_sources():
     """The folder of the real suite's three source files. Without them the test is skipped."""
-    from sparse_harness.suites.source_files import SOURCE_FILES
+    from sparse_harness.tasks.real_recordings import SOURCE_FILES
 
     place = Path(os.environ["SPARSE_ENVS_DATA"])
     if not all((place / file.name).is_file() for file in SOURCE_FILES):
@@ -49,7 +49,7 @@ def real_sources():
 @pytest.fixture
 def needs_tasks(request):
     """Return a function that skips the test if any of the named shipped tasks lacks its recording."""
-    from sparse_harness.suites import find_task
+    from sparse_harness.tracks.suites import find_task
 
     def need(*names):
         if any(find_task(name).recording for name in names):

@@ -1,5 +1,6 @@
 """docs/api.md is current, and the docstrings behind it are complete."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def test_every_argument_is_named_in_its_docstring(script):
         (each.path, argument.name)
         for each in callables
         for argument in each.parameters
-        if argument.name not in ("self", "cls") and argument.name not in each.docstring.value
+        if argument.name not in ("self", "cls")
+        and not re.search(rf"\b{argument.name}\b", each.docstring.value)
     ]
     assert len(callables) > 30 and unnamed == []

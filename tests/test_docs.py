@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import Record
-from sparse_harness.suites import shipped_tasks
 from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.suites import shipped_tasks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

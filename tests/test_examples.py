@@ -11,8 +11,8 @@ import pytest
 
 from sparse_baselines import controls
 from sparse_harness import Problem, load_records
-from sparse_harness.running.in_process import run_here
-from sparse_harness.tasks import Task
+from sparse_harness.running.evaluate import run_here
+from sparse_harness.tasks.task import Task
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

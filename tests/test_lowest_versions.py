@@ -15,12 +15,15 @@ ROOT = Path(__file__).parents[1]
 TESTS = [
     "tests/envs",
     "--ignore=tests/envs/test_stable_baselines.py",  # It needs torch.
-    "tests/harness/test_tables.py",
     "tests/baselines/test_classical_learners.py",
-    *(
-        f"tests/harness/test_{name}.py"
-        for name in ("cli", "cluster", "locking", "own_env", "pictures", "records", "report", "submitting")
-    ),
+    "tests/harness/cli/test_commands.py",
+    "tests/harness/contract/test_own_env.py",
+    "tests/harness/leaderboard/test_submitting.py",
+    "tests/harness/logs",
+    "tests/harness/records",
+    "tests/harness/reporting/test_report.py",
+    "tests/harness/running/test_cluster.py",
+    "tests/harness/tracks/recovery/test_pictures.py",
 ]
 
 

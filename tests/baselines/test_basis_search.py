@@ -9,12 +9,14 @@ import pytest
 from sparse_baselines.basis_search import learn
 from sparse_baselines.basis_search.explore import explore
 from sparse_harness import MissingExtraWarning, Problem, Transitions, Unsupported, UsageError, score_features
-from sparse_harness.running.in_process import run_here
-from sparse_harness.tasks import Task
+from sparse_harness.running.evaluate import run_here
+from sparse_harness.tasks.task import Task
 
 
 def reason(env, hide=False, **settings):
-    task = Task(name="own", description="A test.", env=env, settings=settings, hide_n_latents=hide)
+    task = Task(
+        name="own", description="A test.", env=env, settings=settings, options={"hide_n_latents": hide}
+    )
     return run_here(learn, task).scores["reason"]
 
 

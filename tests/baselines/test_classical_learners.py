@@ -4,7 +4,7 @@ import pytest
 
 from sparse_baselines import dictionary, ica
 from sparse_harness import Problem, Transitions, Unsupported, score, score_features
-from sparse_harness.running.in_process import run_here
+from sparse_harness.running.evaluate import run_here
 
 
 def autoregression(shocks, state_matrix, rng):

@@ -1,7 +1,7 @@
 import pytest
 
 from sparse_baselines import action_inverse, eigenbasis
-from sparse_harness.running.in_process import run_here
+from sparse_harness.running.evaluate import run_here
 
 
 @pytest.mark.parametrize("worlds", [range(3), pytest.param(range(3, 20), marks=pytest.mark.slow)], ids=str)

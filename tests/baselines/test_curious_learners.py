@@ -6,7 +6,7 @@ import pytest
 
 from sparse_baselines.curious import learn, learn_plus
 from sparse_harness import Problem, Transitions, Unsupported, score, score_features
-from sparse_harness.running.in_process import run_here
+from sparse_harness.running.evaluate import run_here
 
 PAPER_CURVES = {"train_return", "eval_return", "train_loss", "cos", "nnz", "fit_loss", "rec_loss"}
 SHORT = {learn: {"n_optimiser_steps": 100}, learn_plus: {"n_restarts": 2, "n_annealing_steps": 50}}

@@ -10,7 +10,7 @@ from sparse_baselines.linearity import looks_linear  # noqa: E402
 from sparse_baselines.neural.training import descend  # noqa: E402
 from sparse_baselines.whitening import whiten  # noqa: E402
 from sparse_harness import Problem, Transitions, score_features  # noqa: E402
-from sparse_harness.running.in_process import run_here  # noqa: E402
+from sparse_harness.running.evaluate import run_here  # noqa: E402
 
 N_STEPS = 6000
 # Each action moves two of three latents, so each latent is all that some two actions have in common.

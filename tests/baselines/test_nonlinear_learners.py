@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 
 from sparse_baselines import mechanism_sparsity_vae, sparse_jacobians  # noqa: E402
 from sparse_harness import Problem, Transitions, Unsupported  # noqa: E402
-from sparse_harness.running.in_process import run_here  # noqa: E402
+from sparse_harness.running.evaluate import run_here  # noqa: E402
 
 # Four latents in a chain, each of which reads itself, the one before and an input of its own.
 GRAPH = np.hstack([np.eye(4) + np.eye(4, k=-1), np.eye(4)]) > 0

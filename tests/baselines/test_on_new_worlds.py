@@ -9,8 +9,8 @@ import pytest
 
 from sparse_baselines.reduction import reduce
 from sparse_harness import Problem, Transitions, Unsupported
-from sparse_harness.running.in_process import run_here
-from sparse_harness.tasks import Task
+from sparse_harness.running.evaluate import run_here
+from sparse_harness.tasks.task import Task
 
 ENTRIES = distribution("sparse-envs").entry_points.select(group="sparse_envs.learners")
 CONTROLS = ["raw", "random-rotation", "pca", "step-counter", "no-change"]

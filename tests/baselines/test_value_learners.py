@@ -7,7 +7,7 @@ from sparse_baselines.scope import cross_validation, readings
 from sparse_baselines.state_features import RadialBasis
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Transitions, Unsupported
-from sparse_harness.running.in_process import run_here
+from sparse_harness.running.evaluate import run_here
 from sparse_harness.tracks.value.trial import on_policy_transitions
 
 SMALL = {"n_atoms": 12, "n_centres": 20, "n_rounds": 3}

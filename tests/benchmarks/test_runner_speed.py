@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import evaluate
-from sparse_harness.seeds import run_seeds
-from sparse_harness.suites import shipped_suites
+from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.suites import shipped_suites
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "least_squares.py"
 

@@ -11,8 +11,8 @@ import pytest
 
 from sparse_envs import ground_truth
 from sparse_harness import Model, Problem, load_records, score
-from sparse_harness.running.in_process import run_here
-from sparse_harness.tasks import Task
+from sparse_harness.running.evaluate import run_here
+from sparse_harness.tasks.task import Task
 
 # Runs a command, and prints the peak memory of its worker in MB and the seconds that the command took.
 WATCHED = """

@@ -15,10 +15,10 @@ from scipy.stats import ks_2samp, kstest
 from sparse_envs import ground_truth
 from sparse_envs.dynamics.mechanisms.family import MECHANISMS
 from sparse_envs.dynamics.mechanisms.generate import draw_graph
-from sparse_harness.seeds import PUBLIC_KEY, run_seeds
-from sparse_harness.suites import shipped_suites, shipped_tasks
+from sparse_harness.tasks.task import PUBLIC_KEY, run_seeds
 from sparse_harness.tracks.recovery.trial import task_world
 from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
 
 
 def wave(i, x):

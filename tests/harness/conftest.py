@@ -7,10 +7,9 @@ from typer.testing import CliRunner
 
 from sparse_harness import Record
 from sparse_harness.cli import app
-from sparse_harness.suites import load_suite, shipped_suites
-from sparse_harness.tasks import Suite, Task
-from sparse_harness.tracks.metric import SCORE_REVISION
+from sparse_harness.tasks.task import Suite, Task
 from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.suites import load_suite, shipped_suites
 
 
 def _scores(track, score, world, revision):
@@ -24,7 +23,7 @@ def _scores(track, score, world, revision):
         scores |= {"solved": score, "sparse": score, "valid": True, "nnz": nnz, "reference_nnz": 10}
         scores |= {"mcc": 0.9, "rec_loss": 0.0, "fit_loss": 0.0, "fitted_by_harness": True}
         scores |= {"reason": None if score else f"nnz {nnz} against 10"}
-    later = {name for name, metric in track.metrics.items() if metric.added > revision}
+    later = {"rank_recovery", "rank_mcc"} if revision == 1 else set()
     return {name: value for name, value in scores.items() if name not in later}
 
 
@@ -32,7 +31,7 @@ def _made_up(name, scores, *, suite="quick", tasks=None, worlds=None, repeats=1,
     suite = load_suite(suite)
     chosen = suite.tasks[:tasks]
     worlds = worlds or suite.n_worlds
-    revision = fields.get("score_revision", SCORE_REVISION)
+    revision = fields.get("score_revision", TRACKS[suite.track].revision)
     records = []
     for (number, task), world, repeat in product(enumerate(chosen), range(worlds), range(repeats)):
         score = scores(number, world) if callable(scores) else scores

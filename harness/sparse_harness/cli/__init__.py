@@ -6,11 +6,9 @@ import sys
 import typer
 
 from sparse_harness.cli import boards, outside, reports
-from sparse_harness.cli.check import check
+from sparse_harness.cli.check import check, list_all
 from sparse_harness.cli.fit import fit
-from sparse_harness.cli.listing import list_all
-from sparse_harness.cli.run import run
-from sparse_harness.cli.sweep import sweep
+from sparse_harness.cli.run import run, sweep
 from sparse_harness.errors import UsageError
 
 app = typer.Typer(

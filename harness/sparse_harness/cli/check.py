@@ -1,5 +1,6 @@
-"""`sparse-envs check`."""
+"""The commands for a first look: `list` and `check`."""
 
+import ast
 import sys
 import time
 import warnings
@@ -7,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import typer
+from rich.console import Console
+from rich.table import Table
 
-from sparse_harness.cli.notices import plain_warnings
 from sparse_harness.cli.options import (
     LearnerArgument,
     SettingsOption,
@@ -16,15 +18,15 @@ from sparse_harness.cli.options import (
     TasksOption,
     parse_settings,
 )
+from sparse_harness.cli.progress import plain_warnings
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
-from sparse_harness.references import REFERENCES
-from sparse_harness.running.learners.finding import find_learner
+from sparse_harness.running.learners.finding import find_learner, listed_learners
 from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
 from sparse_harness.running.learners.snapshot import install_snapshot
-from sparse_harness.running.planning.tasks import check_tasks, choose_tasks
-from sparse_harness.seeds import DEV_KEY, run_seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import DEV_KEY, Task, run_seeds
 from sparse_harness.tracks.registry import TRACKS, open_trial
+from sparse_harness.tracks.suites import check_tasks, choose_tasks, shipped_suites, shipped_tasks
+from sparse_harness.tracks.trial import ORACLE, REFERENCES
 
 
 def check(
@@ -62,7 +64,7 @@ def _try(
     with warnings.catch_warnings(action="ignore"):  # They were shown when the task was checked.
         trial = open_trial(task, run_seeds(DEV_KEY, task.name, 0))
     if reseed:
-        seed_globals(trial.facts.seed)
+        seed_globals(trial.spec.seed)
     try:
         scores = trial.judge(call(function, trial.problem(), settings, name)).scores
     except Unsupported as error:
@@ -85,3 +87,37 @@ def _try(
 def _verdict(track: str, scores: dict[str, Any]) -> str:
     verdict = TRACKS[track].verdict(scores)
     return f"{verdict[0].upper()}{verdict[1:]}.\n  {', '.join(TRACKS[track].figures(scores))}"
+
+
+def list_all() -> None:
+    """List the suites, their tasks, and the installed learners."""
+    suites = Table("suite", "track", "worlds", "tasks", box=None, pad_edge=False)
+    for suite in shipped_suites().values():
+        suites.add_row(
+            suite.name, suite.track, str(suite.n_worlds), " ".join(task.name for task in suite.tasks)
+        )
+    tasks = Table("task", "steps", "what it is", box=None, pad_edge=False)
+    for task in shipped_tasks().values():
+        tasks.add_row(task.name, f"{task.budget:,}", task.description)
+    learners = Table("learner", "what it does", box=None, pad_edge=False)
+    for name in listed_learners():
+        learners.add_row(name, _summary(name))
+    console = Console(markup=False, emoji=False, highlight=False)
+    for table in (suites, tasks, learners):
+        table.columns[0].no_wrap = True
+        console.print(table, "")
+
+
+def _summary(name: str) -> str:
+    """Return the first line of a learner's docstring, read from its source so that torch need not load."""
+    if name == ORACLE:
+        return "Reads the world, to show that a task can be solved. Never ranked."
+    try:
+        learner = find_learner(name)
+        for module in sorted(learner.sources, key=lambda module: module != learner.module):
+            for node in ast.parse(learner.sources[module].text).body:
+                if isinstance(node, ast.FunctionDef) and node.name == learner.function:
+                    return (ast.get_docstring(node) or "").partition("\n")[0]
+    except (UsageError, SyntaxError) as error:
+        return f"Cannot be loaded: {error}"
+    return ""

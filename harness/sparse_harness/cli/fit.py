@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from sparse_harness.cli.notices import plain_warnings
 from sparse_harness.cli.options import SettingsOption, parse_settings
+from sparse_harness.cli.progress import plain_warnings
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
-from sparse_harness.paths import user_path
-from sparse_harness.references import REFERENCES
+from sparse_harness.files import user_path
 from sparse_harness.running.learners.finding import find_learner
 from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
 from sparse_harness.running.learners.snapshot import install_snapshot
+from sparse_harness.tracks.trial import REFERENCES
 
 MAX_COLUMNS = 100
 _MAX_SEED = 2**31
@@ -49,10 +49,10 @@ def fit(
 ) -> None:
     """Find sparse equations in your own log, and test them on its last 30%."""
     # pandas and matplotlib are slow to import.
-    from sparse_harness.fitting.analysis import analyse
-    from sparse_harness.fitting.files import check_outputs, save_features, save_graph
-    from sparse_harness.fitting.summary import summary
-    from sparse_harness.tables.steps import table_steps
+    from sparse_harness.logs.fitting.analysis import analyse
+    from sparse_harness.logs.fitting.files import check_outputs, save_features, save_graph
+    from sparse_harness.logs.fitting.summary import summary
+    from sparse_harness.logs.reading.steps import table_steps
 
     seen = _names("--observations", observations)
     driving = _names("--inputs", inputs or [])

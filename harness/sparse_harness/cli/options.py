@@ -1,13 +1,17 @@
 """The arguments that several commands share."""
 
+import inspect
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
 
 from sparse_harness.errors import UsageError
-from sparse_harness.running.planning.arguments import TOO_DEEP, json_settings
+from sparse_harness.running.plan import TOO_DEEP, json_settings
 
 
 class Rerun(StrEnum):
@@ -27,22 +31,65 @@ SettingsOption = Annotated[
     typer.Option("--set", metavar="K=V", help="A keyword argument of the learner: JSON, or else text."),
 ]
 WorldsOption = Annotated[int | None, typer.Option(help="Worlds of each task; by default the suite's.")]
-RepeatsOption = Annotated[int, typer.Option(help="Runs on each world, with different learner seeds.")]
 NameOption = Annotated[str | None, typer.Option(help="The learner's name in records and tables.")]
-JobsOption = Annotated[int, typer.Option(help="Runs at a time, each on one core.")]
-TimeLimitOption = Annotated[float | None, typer.Option(metavar="SECONDS", help="Makes runs unranked.")]
-MemoryLimitOption = Annotated[int | None, typer.Option(metavar="MB", help="Makes runs unranked.")]
 KeyOption = Annotated[str, typer.Option(help="Picks the worlds. Tune on dev.")]
-RerunOption = Annotated[Rerun | None, typer.Option(help="Do finished runs again.")]
-ClusterOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")]
-ShardOption = Annotated[str | None, typer.Option(metavar="I/N", help="Do one of N parts of the runs.")]
-SaveModelsOption = Annotated[bool, typer.Option("--save-models", help="Keep each model, for load_model.")]
 FormatOption = Annotated[str, typer.Option(metavar="table|md|csv|latex", help="How to write the tables.")]
 MetricOption = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The score to compare, such as mcc; by default the suite's."),
 ]
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The options that `run` and `sweep` share."""
+
+    suite: SuiteOption = None
+    task: TasksOption = None
+    worlds: WorldsOption = None
+    repeats: Annotated[int, typer.Option(help="Runs on each world, with different learner seeds.")] = 1
+    name: NameOption = None
+    settings: SettingsOption = None
+    jobs: Annotated[int, typer.Option(help="Runs at a time, each on one core.")] = 1
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Makes runs unranked.")] = None
+    memory_limit: Annotated[int | None, typer.Option(metavar="MB", help="Makes runs unranked.")] = None
+    rerun: Annotated[Rerun | None, typer.Option(help="Do finished runs again.")] = None
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler.")] = None
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Do one of N parts of the runs.")] = None
+    save_models: Annotated[bool, typer.Option("--save-models", help="Keep each model, for load_model.")] = (
+        False
+    )
+
+    def for_plan(self) -> dict[str, Any]:
+        """Return those that decide the runs, as keyword arguments of `make_plan`."""
+        return {
+            "suite": self.suite,
+            "tasks": self.task,
+            "worlds": self.worlds,
+            "repeats": self.repeats,
+            "name": self.name,
+            "settings": parse_settings(self.settings),
+            "time_limit_s": self.time_limit,
+            "memory_limit_mb": self.memory_limit,
+            "shard": self.shard,
+            "save_models": self.save_models,
+        }
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command each field of `RunOptions` as an option. Its first parameter gets them together."""
+    shared = inspect.signature(RunOptions).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def with_options(**values: Any) -> None:
+        command(RunOptions(**{name: values.pop(name) for name in shared}), **values)
+
+    parameters = [*own, *shared.values()]
+    vars(with_options)["__signature__"] = inspect.Signature(parameters)
+    with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_options
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -1,7 +1,9 @@
-"""Shows runs as they finish: a bar on a terminal, and plain lines elsewhere."""
+"""Shows runs as they finish, with a bar on a terminal and plain lines elsewhere, and any warnings."""
 
 import logging
+import re
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,9 +14,10 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from sparse_harness.records import Record, run_file
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import run_file
 from sparse_harness.running.execution import Execution
-from sparse_harness.running.planning.job import STARVED
+from sparse_harness.running.job import STARVED
 from sparse_harness.text import printable
 from sparse_harness.tracks.registry import track_of
 
@@ -122,3 +125,22 @@ def _outcome(record: Record) -> str:
     if record.status != "ok":
         return f"{record.status}: {record.error}"
     return track_of(record.track, record.rank_by).verdict(dict(record))
+
+
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|WARN: ")  # Gymnasium colours and labels its warnings.
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Meanwhile, print each distinct warning once, as one line without a place in the code."""
+    shown = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        line = printable(" ".join(_DECORATION.sub("", str(message)).split()))
+        if line not in shown:
+            shown.add(line)
+            print(f"Warning: {line}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield

@@ -1,8 +1,8 @@
-"""The budget and the history, kept for every batch of a problem together."""
+"""The budget and the history of a problem, whether its steps are taken now or were recorded."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -10,14 +10,14 @@ from gymnasium.error import ResetNeeded
 from sparse_envs.arguments import check_count
 from sparse_envs.arrays import Array, IntArray
 from sparse_envs.batch import Batch, Copies, Start, Step, check_actions
-from sparse_harness.contract.facts import Facts
+from sparse_harness.contract.spec import ProblemSpec, is_image
 from sparse_harness.contract.transitions import Transitions
-from sparse_harness.errors import BudgetExhausted
+from sparse_harness.errors import BudgetExhausted, Unsupported
 
 MAX_COPIES = 4096
 
 
-class Steps(NamedTuple):
+class StepArrays(NamedTuple):
     """What a fit needs of a history, in any order: three of the columns of `Transitions`."""
 
     observations: Array
@@ -31,18 +31,18 @@ class Ledger:
     In a run there are two: the learner's, and the harness's own, which alone is trusted.
     """
 
-    def __init__(self, facts: Facts, open_batch: Callable[[int], Batch]) -> None:
-        self.facts = facts
+    def __init__(self, spec: ProblemSpec, open_batch: Callable[[int], Batch]) -> None:
+        self.spec = spec
         self.n_steps = 0
         self.n_resets = 0
         self._open_batch = open_batch
-        no_observations = np.empty((0, facts.n_obs), facts.observation_space().dtype)
+        no_observations = np.empty((0, spec.n_obs), spec.observation_space().dtype)
         self._columns: dict[str, Any] = {
             "observations": no_observations,
-            "inputs": np.empty((0, facts.n_inputs)),
+            "inputs": np.empty((0, spec.n_inputs)),
             "next_observations": no_observations,
-            "actions": np.empty(0, np.int64) if facts.box is None else np.empty((0, facts.n_inputs)),
-            "action_masks": np.empty((0, facts.n_actions), bool),
+            "actions": np.empty(0, np.int64) if spec.box is None else np.empty((0, spec.n_inputs)),
+            "action_masks": np.empty((0, spec.n_actions), bool),
             "rewards": np.empty(0),
             "terminated": np.empty(0, bool),
             "truncated": np.empty(0, bool),
@@ -52,7 +52,7 @@ class Ledger:
     @property
     def remaining(self) -> int:
         """The steps left in the budget."""
-        return self.facts.budget - self.n_steps
+        return self.spec.budget - self.n_steps
 
     @property
     def bytes_per_step(self) -> int:
@@ -68,21 +68,21 @@ class Ledger:
         """Return a copy of the steps from `first_step` on, ordered by episode."""
         order = first_step + np.argsort(self._columns["episodes"][first_step : self.n_steps], kind="stable")
         columns = {name: column.take(order, axis=0) for name, column in self._columns.items()}
-        return Transitions._trusted(columns, self.facts.observation_shape)
+        return Transitions._trusted(columns, self.spec.observation_shape)
 
     def rows(self, first_step: int, n_rows: int) -> dict[str, Any]:
         """Return views of some steps in the order taken, as `record` takes them."""
         return {name: column[first_step : first_step + n_rows] for name, column in self._columns.items()}
 
-    def steps(self) -> Steps:
+    def steps(self) -> StepArrays:
         """Return views of all steps, which unlike `history` take no memory."""
-        return Steps(*(self._columns[name][: self.n_steps] for name in Steps._fields))
+        return StepArrays(*(self._columns[name][: self.n_steps] for name in StepArrays._fields))
 
     def require(self, n_steps: int) -> None:
         """Raise `BudgetExhausted` unless `n_steps` more fit in the budget."""
         if n_steps > self.remaining:
             raise BudgetExhausted(
-                f"{n_steps:,} more step(s) would pass the budget of {self.facts.budget:,}, of which "
+                f"{n_steps:,} more step(s) would pass the budget of {self.spec.budget:,}, of which "
                 f"{self.remaining:,} remain. Watch problem.remaining, or catch BudgetExhausted."
             )
 
@@ -90,7 +90,7 @@ class Ledger:
         """Append `n_rows` steps, given as one array for each column of `Transitions`."""
         start, stop = self.n_steps, self.n_steps + n_rows
         if stop > len(self._columns["rewards"]):
-            capacity = min(self.facts.budget, max(4 * stop, 16_384))
+            capacity = min(self.spec.budget, max(4 * stop, 16_384))
             for name, column in self._columns.items():
                 self._columns[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
                 self._columns[name][:start] = column[:start]
@@ -104,18 +104,18 @@ class MeteredBatch:
 
     def __init__(self, ledger: Ledger, batch: Batch, n_copies: int) -> None:
         self._ledger, self._batch = ledger, batch
-        self._space = ledger.facts.action_space()
+        self._space = ledger.spec.action_space()
         self._indices = np.arange(n_copies)
         self._live = np.zeros(n_copies, dtype=bool)
         self._episodes = np.zeros(n_copies, dtype=np.int64)
-        self._observations = np.empty((n_copies, ledger.facts.n_obs), ledger.facts.observation_space().dtype)
-        self._masks = np.ones((n_copies, ledger.facts.n_actions), dtype=bool)
+        self._observations = np.empty((n_copies, ledger.spec.n_obs), ledger.spec.observation_space().dtype)
+        self._masks = np.ones((n_copies, ledger.spec.n_actions), dtype=bool)
 
     def reset(self, copies: Copies) -> Start:
         """Start new episodes, or raise `BudgetExhausted` if the resets would outnumber the budget."""
         ledger, n = self._ledger, len(self._chosen(copies))
-        if ledger.n_resets + n > ledger.facts.budget:
-            raise BudgetExhausted(f"Resets are capped at the budget, {ledger.facts.budget:,}, as steps are.")
+        if ledger.n_resets + n > ledger.spec.budget:
+            raise BudgetExhausted(f"Resets are capped at the budget, {ledger.spec.budget:,}, as steps are.")
         start = self._batch.reset(copies)
         self._episodes[copies] = ledger.n_resets + np.arange(n)
         ledger.n_resets += n
@@ -142,7 +142,7 @@ class MeteredBatch:
             observations=self._observations[copies],
             inputs=step.inputs,
             next_observations=step.observations,
-            actions=actions if self._ledger.facts.box is None else actions.reshape(n, -1),
+            actions=actions if self._ledger.spec.box is None else actions.reshape(n, -1),
             action_masks=self._masks[copies],
             rewards=step.rewards,
             terminated=step.terminated,
@@ -163,3 +163,58 @@ class MeteredBatch:
         self._observations[copies] = seen.observations
         if seen.masks is not None:
             self._masks[copies] = seen.masks
+
+
+class Recording(Ledger):
+    """A ledger whose steps have all been taken already, and are read in order."""
+
+    def __init__(self, spec: ProblemSpec, data: Transitions) -> None:
+        super().__init__(spec, refuse_interaction)
+        self._data = data
+
+    def read(self, n_steps: int | None, n_episodes: int | None) -> Transitions:
+        """Return the next `n_steps`, or else the next `n_episodes`. Raise `BudgetExhausted` past the end."""
+        first = self.n_steps
+        if n_steps is None:
+            episodes = self._data.episodes[first:]
+            lengths = np.append(np.flatnonzero(np.diff(episodes)) + 1, len(episodes))
+            if n_episodes is None or n_episodes > len(lengths):
+                raise BudgetExhausted(f"The recording has only {len(lengths)} episode(s) left.")
+            n_steps = int(lengths[n_episodes - 1])
+        self.n_steps += n_steps
+        return self.history(first)
+
+    def history(self, first_step: int = 0) -> Transitions:
+        """Return a copy of the steps read so far, from `first_step` on."""
+        return self._data[np.arange(first_step, self.n_steps)]
+
+
+def refuse_interaction(n_copies: int = 1) -> NoReturn:
+    """Raise `Unsupported`, in place of opening an environment."""
+    raise Unsupported("This problem is a recording: it has no environment, and collect takes no policy.")
+
+
+def recording_spec(data: Transitions, *, n_latents: int | None, discount: float, seed: int) -> ProblemSpec:
+    """Describe a recording, or raise `ValueError` if it is too short to fit a model to."""
+    if not isinstance(data, Transitions):
+        raise ValueError(
+            f"Expected Transitions, but got a {type(data).__name__}. "
+            "Use Transitions(observations, inputs, next_observations) or Transitions.load(path)."
+        )
+    n_obs, n_inputs = data.observations.shape[1], data.inputs.shape[1]
+    # No model of images is a regression on their pixels.
+    if len(data) < (needed := n_inputs + 2 + (0 if is_image(data.observation_shape) else n_obs)):
+        raise ValueError(
+            f"The recording has too few rows: {len(data)}. A model of {n_obs} observations and {n_inputs} "
+            f"inputs needs at least {needed}."
+        )
+    return ProblemSpec(
+        observation_shape=data.observation_shape,
+        n_actions=data.action_masks.shape[1],
+        n_inputs=n_inputs,
+        n_latents=n_latents,
+        horizon=int(np.unique(data.episodes, return_counts=True)[1].max()),
+        budget=len(data),
+        discount=discount,
+        seed=seed,
+    )

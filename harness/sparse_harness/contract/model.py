@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray, as_array
-from sparse_harness.contract.images import as_rows, is_image
+from sparse_harness.contract.spec import as_rows, is_image
 from sparse_harness.errors import InvalidModel
 from sparse_harness.numeric import as_numpy, finite_array, real_array
 

@@ -1,4 +1,4 @@
-"""Puts a user's own Gymnasium environment behind the batched reset and step."""
+"""Puts a user's own Gymnasium environment behind the batched reset and step, if its spaces allow that."""
 
 import copy
 from typing import Any
@@ -10,10 +10,51 @@ from gymnasium.error import ResetNeeded
 from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import Batch, Copies, Start, Step
-from sparse_harness.contract.env_traits import check_spaces, longest_episode, mask_key
-from sparse_harness.contract.facts import Facts
-from sparse_harness.contract.images import as_rows, is_image
+from sparse_harness.contract.spec import ProblemSpec, as_rows, is_image
 from sparse_harness.errors import Unsupported
+
+# The history keeps every step in float64, so 10,000 steps of this many observations take 10 GB.
+MAX_SIZE = 65_536
+
+
+def check_spaces(env: Any) -> None:
+    """Raise a `ValueError` unless `env` is a single environment whose spaces a problem can have."""
+    if not isinstance(env, gym.Env):
+        raise ValueError(
+            f"Expected a single gymnasium.Env, as from gym.make, but got a {type(env).__name__}."
+        )
+    if not isinstance(env.action_space, gym.spaces.Discrete | gym.spaces.Box):
+        raise ValueError(
+            f"The action space {env.action_space} is not supported. Use Discrete or Box actions."
+        )
+    if not env.observation_space.is_np_flattenable:
+        raise ValueError(
+            f"The observation space {env.observation_space} cannot be flattened to a vector. "
+            "Give it a fixed size with an ObservationWrapper."
+        )
+    for name, space in (("observation", env.observation_space), ("action", env.action_space)):
+        if (size := gym.spaces.flatdim(space)) > MAX_SIZE:
+            raise ValueError(
+                f"The {name} space flattens to {size:,} numbers, and the limit is {MAX_SIZE:,}. "
+                "Reduce it with a wrapper."
+            )
+
+
+def longest_episode(env: gym.Env[Any, Any]) -> int | None:
+    """Return the least of the time limits on an environment, or None if it shows none."""
+    # A spec holds only the outermost limit, and an environment that was not made by its id has no spec.
+    limits = [getattr(getattr(env.unwrapped, "_world", None), "horizon", None)]
+    while isinstance(env, gym.Wrapper):
+        limits.append(env._max_episode_steps if isinstance(env, gym.wrappers.TimeLimit) else None)
+        env = env.env
+    limits.append(env.spec and env.spec.max_episode_steps)
+    return min((limit for limit in limits if isinstance(limit, int)), default=None)
+
+
+def mask_key(observations: gym.Space[Any]) -> str | None:
+    """Return the key under which observations that are dictionaries hold the legal actions, if they do."""
+    keys = observations.keys() if isinstance(observations, gym.spaces.Dict) else ()
+    return next((key for key in ("action_mask", "action_masks") if key in keys), None)
 
 
 class OwnEnv:
@@ -41,7 +82,7 @@ class OwnEnv:
         # Other environments' pixels stay the plain numbers that they are.
         shape = env.observation_space.shape or ()
         has_images = world is not None and is_image(shape) and env.observation_space.dtype == np.uint8
-        self.facts = Facts(
+        self.spec = ProblemSpec(
             observation_shape=shape if has_images else (gym.spaces.flatdim(env.observation_space),),
             n_actions=n_actions,
             n_inputs=getattr(world, "n_inputs", 0) if self.reports_inputs else n_actions,
@@ -103,22 +144,22 @@ class _EnvBatch:
         return Step(observations, paid, *flags, np.array(inputs, float), masks)
 
     def _read(self, copies: Copies, seen: Any, infos: Any) -> tuple[Array, BoolArray | None]:
-        space, facts = self._source.env.observation_space, self._source.facts
+        space, spec = self._source.env.observation_space, self._source.spec
         observations = np.array([gym.spaces.flatten(space, item) for item in seen], dtype=float)
-        if observations.shape[1] != facts.n_obs:
+        if observations.shape[1] != spec.n_obs:
             raise ValueError(
                 f"The environment returned an observation of {observations.shape[1]} numbers, but its "
-                f"observation_space has {facts.n_obs}. Make the two agree."
+                f"observation_space has {spec.n_obs}. Make the two agree."
             )
         self._masked |= any("action_mask" in info for info in infos)
-        masks = self._masks(copies, seen, infos) if self._masked and facts.box is None else None
-        if is_image(facts.observation_shape):
+        masks = self._masks(copies, seen, infos) if self._masked and spec.box is None else None
+        if is_image(spec.observation_shape):
             return as_rows(np.array(seen)), masks
         return _finite("an observation", observations), masks
 
     def _masks(self, copies: Copies, seen: Any, infos: Any) -> BoolArray:
         """Read them from `info` as in Gymnasium, the observation as in PettingZoo, or else the method."""
-        masks = np.ones((len(infos), self._source.facts.n_actions), dtype=bool)
+        masks = np.ones((len(infos), self._source.spec.n_actions), dtype=bool)
         for row, index, observation, info in zip(masks, self._indices[copies], seen, infos, strict=True):
             mask = info.get("action_mask")
             if mask is None and self._source.mask_key:

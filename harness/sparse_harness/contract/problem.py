@@ -1,4 +1,4 @@
-"""What a learner is given."""
+"""What a learner is given: the problem, and its Gymnasium environment."""
 
 import math
 from collections.abc import Callable
@@ -9,17 +9,58 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from sparse_envs.arguments import check_count, check_number
-from sparse_envs.arrays import Array
+from sparse_envs.arguments import check_count, check_number, refuse_chosen_state
+from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.batch import ALL, Batch, Start, Step
 from sparse_envs.vector import BatchVectorEnv
-from sparse_harness.contract.ledger import Ledger
+from sparse_harness.contract.ledger import Ledger, Recording, recording_spec, refuse_interaction
 from sparse_harness.contract.model import Policy
 from sparse_harness.contract.own_env import OwnEnv
 from sparse_harness.contract.play import default_policy, play
-from sparse_harness.contract.proxy import ProxyEnv
-from sparse_harness.contract.recording import Recording, recording_facts, refuse_interaction
+from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.numeric import as_numpy
+
+
+class ProxyEnv(gym.Env[Array, Any]):
+    """One copy of a hidden world. It has no `spec`, and no seed reaches its episodes."""
+
+    def __init__(self, spec: ProblemSpec, batch: Batch) -> None:
+        self.observation_space = spec.observation_space()
+        self.action_space = spec.action_space()
+        self._batch = batch
+        self._n_inputs = spec.n_inputs
+        self._mask: BoolArray = np.ones(spec.n_actions, dtype=bool)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        """Start an episode. `seed` is ignored, or a learner could replay the same noise and subtract it.
+
+        Raises:
+            ValueError: for `options["state"]`, since a learner may not choose a latent state.
+        """
+        refuse_chosen_state(options, "A learner's environment")
+        super().reset(seed=seed)
+        start = self._batch.reset(ALL)
+        return start.observations[0], {"inputs": np.zeros(self._n_inputs), **self._mask_info(start)}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        """Take a step from the budget, or raise `BudgetExhausted`."""
+        step = self._batch.step(ALL, np.asarray(as_numpy(action))[None])
+        info = {"inputs": step.inputs[0], **self._mask_info(step)}
+        return step.observations[0], step.rewards.item(), step.terminated.item(), step.truncated.item(), info
+
+    def action_masks(self) -> BoolArray:
+        """Return which actions are legal now."""
+        return self._mask.copy()
+
+    def _mask_info(self, seen: Start | Step) -> dict[str, Any]:
+        if seen.masks is None:
+            return {}
+        self._mask = seen.masks[0]
+        return {"action_mask": self.action_masks()}
+
 
 MAX_LOGGED = 1_000_000
 
@@ -43,18 +84,18 @@ class Problem:
     """
 
     def __init__(self, ledger: Ledger, play_default: Callable[[float, float], None] | None = None) -> None:
-        facts = ledger.facts
-        self.n_obs = facts.n_obs
-        self.observation_shape = facts.observation_shape
-        self.n_actions = facts.n_actions
-        self.n_inputs = facts.n_inputs
-        self.n_latents = facts.n_latents
-        self.horizon = facts.horizon
-        self.discount = facts.discount
-        self.budget = facts.budget
-        self.seed = facts.seed
+        spec = ledger.spec
+        self.n_obs = spec.n_obs
+        self.observation_shape = spec.observation_shape
+        self.n_actions = spec.n_actions
+        self.n_inputs = spec.n_inputs
+        self.n_latents = spec.n_latents
+        self.horizon = spec.horizon
+        self.discount = spec.discount
+        self.budget = spec.budget
+        self.seed = spec.seed
         self._ledger = ledger
-        self._play_default = play_default or partial(play, ledger, default_policy(facts))
+        self._play_default = play_default or partial(play, ledger, default_policy(spec))
         self._n_uniform_steps = 0
         self._curves: dict[str, list[tuple[int, float]]] = {}
         self._n_logged = 0
@@ -85,7 +126,7 @@ class Problem:
             ValueError: for a space that is not supported or too large, or an argument out of range.
         """
         own = OwnEnv(env, budget=check_count("budget", budget, 1), **_checked(n_latents, discount, seed))
-        return cls(Ledger(own.facts, own.open))
+        return cls(Ledger(own.spec, own.open))
 
     @classmethod
     def from_transitions(
@@ -102,7 +143,7 @@ class Problem:
         Raises:
             ValueError: if the recording has too few rows to fit a model to.
         """
-        return cls(Recording(recording_facts(data, **_checked(n_latents, discount, seed)), data))
+        return cls(Recording(recording_spec(data, **_checked(n_latents, discount, seed)), data))
 
     @property
     def remaining(self) -> int:
@@ -127,7 +168,7 @@ class Problem:
     @cached_property
     def env(self) -> gym.Env[Array, Any]:
         """The world as a Gymnasium environment."""
-        return ProxyEnv(self._ledger.facts, self._ledger.open(1))
+        return ProxyEnv(self._ledger.spec, self._ledger.open(1))
 
     def vector_env(
         self, n_copies: int, *, autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP
@@ -138,10 +179,10 @@ class Problem:
             n_copies: how many, up to 4,096. Their steps all count against the budget.
             autoreset_mode: when a copy whose episode has ended is reset, as in Gymnasium.
         """
-        facts = self._ledger.facts
+        spec = self._ledger.spec
         batch = self._ledger.open(n_copies)
         return BatchVectorEnv(
-            batch, n_copies, facts.observation_space(), self.n_inputs, facts.action_space(), autoreset_mode
+            batch, n_copies, spec.observation_space(), self.n_inputs, spec.action_space(), autoreset_mode
         )
 
     def collect(

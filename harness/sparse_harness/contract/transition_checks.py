@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray
-from sparse_harness.contract.images import as_rows, is_image
+from sparse_harness.contract.spec import as_rows, is_image
 from sparse_harness.numeric import as_numpy, finite_array
 
 

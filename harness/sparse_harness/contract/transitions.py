@@ -1,5 +1,7 @@
-"""Recorded steps, in memory and on disk."""
+"""Recorded steps, in memory and in an npz file."""
 
+import zipfile
+import zlib
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from os import PathLike
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
+from sparse_harness.contract.spec import as_images, as_rows, is_image
 from sparse_harness.contract.transition_checks import (
     check_actions,
     check_same_order,
@@ -17,8 +20,57 @@ from sparse_harness.contract.transition_checks import (
     observation_table,
     table,
 )
-from sparse_harness.contract.transitions_file import COLUMNS, DAMAGE, NAMES, read_arrays, write_arrays
+from sparse_harness.errors import version_fault
+from sparse_harness.files import replacing
 from sparse_harness.numeric import as_numpy, finite_array, same_length
+
+# Version 2 adds images and names. Other steps are still saved as version 1, which every release reads.
+FORMAT_VERSION = 2
+COLUMNS = (
+    "observations",
+    "inputs",
+    "next_observations",
+    "actions",
+    "action_masks",
+    "rewards",
+    "terminated",
+    "truncated",
+    "episodes",
+)
+NAMES = ("observation_names", "input_names")
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError)
+
+
+def write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple[int, ...]) -> None:
+    """Write the `COLUMNS` and the `NAMES` of steps whose observations have this `shape`."""
+    names = {name: np.array(fields[name], dtype=str) for name in NAMES if fields[name] is not None}
+    arrays: dict[str, Any] = {name: fields[name] for name in COLUMNS} | names
+    if is_image(shape):
+        for name in ("observations", "next_observations"):
+            images = as_images(arrays[name], shape)
+            is_exact = np.array_equal(as_rows(images), arrays[name])
+            arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
+    with replacing(path) as file:
+        np.savez_compressed(file, **arrays, format_version=2 if names or is_image(shape) else 1)
+
+
+def read_arrays(path: str | PathLike[str]) -> tuple[dict[str, Any], bool]:
+    """Return a file's arrays by name, and whether `write_arrays` wrote it.
+
+    Raises:
+        ValueError: if it is of a later format, or holds other arrays. A damaged file raises one of `DAMAGE`.
+    """
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    was_saved = arrays.keys() >= {*COLUMNS, "format_version"}
+    version = np.asarray(arrays.pop("format_version", 1)).tolist()
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(f"Its {version_fault('format_version', version, FORMAT_VERSION)}.")
+    if missing := [name for name in COLUMNS[:3] if name not in arrays]:
+        raise ValueError(f"It has no array {missing[0]!r}, only {sorted(arrays)}.")
+    if extra := sorted(arrays.keys() - {*COLUMNS, *NAMES}):
+        raise ValueError(f"Its array {extra[0]!r} is none of {', '.join((*COLUMNS, *NAMES))}.")
+    return arrays, was_saved
 
 
 class Transitions:
@@ -126,7 +178,7 @@ class Transitions:
         Raises:
             ValueError: for a file or a column that cannot be read, or if no step remains.
         """
-        from sparse_harness.tables.steps import table_steps  # pandas is slow to import.
+        from sparse_harness.logs.reading.steps import table_steps  # pandas is slow to import.
 
         options: dict[str, Any] = {"episode": episode, "every": every, "delay": delay, "decimal": decimal}
         return cls(**table_steps(table, observations, inputs, **options).arguments)

@@ -5,14 +5,12 @@ import re
 from collections import Counter
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record
-from sparse_harness.references import OUTSIDE, REFERENCES
+from sparse_harness.records.record import Record
 from sparse_harness.reporting.results import LearnerResult, gather
-from sparse_harness.running.planning.arguments import MAX_NAME_LENGTH
-from sparse_harness.seeds import PUBLIC_KEY
-from sparse_harness.tasks import Suite, Task
-from sparse_harness.tracks.metric import SCORE_REVISION
+from sparse_harness.tasks.task import PUBLIC_KEY, Suite, Task
+from sparse_harness.text import MAX_NAME_LENGTH
 from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.trial import OUTSIDE, REFERENCES
 
 _WITHHELD = re.compile(r'"<(hidden|path) [0-9a-f]+>')
 _ENTRY_POINT = re.compile(r"\w[\w.]*:[\w.]+|\w[\w .+-]*\.py:[\w.]+")
@@ -110,10 +108,10 @@ def _check_revision(result: LearnerResult) -> None:
             f"The records mix revisions {' and '.join(map(str, result.revisions))} of the scores. Do all the "
             "runs with one release, with --rerun all or a new --out."
         )
-    if result.revisions[0] > SCORE_REVISION:
+    if result.revisions[0] > result.track.revision:
         raise UsageError(
             f"The records have revision {result.revisions[0]} of the scores, and this release knows up to "
-            f"{SCORE_REVISION}. Upgrade sparse-envs."
+            f"{result.track.revision}. Upgrade sparse-envs."
         )
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparse_envs.arrays import Array
-from sparse_harness.records import Record
+from sparse_harness.records.record import Record
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.tracks.metric import EQUAL, Metric, Tolerance
 from sparse_harness.tracks.registry import TRACKS, track_of

@@ -9,9 +9,8 @@ from sparse_harness.reporting import cells, layout
 from sparse_harness.reporting.notes import deviation_notes, unlike_scores
 from sparse_harness.reporting.standings import Board, Standing, make_board
 from sparse_harness.reporting.table import Table
-from sparse_harness.suites import shipped_suites
-from sparse_harness.tasks import Suite
-from sparse_harness.tracks.metric import SCORE_REVISION
+from sparse_harness.tasks.task import Suite
+from sparse_harness.tracks.suites import shipped_suites
 from sparse_harness.tracks.track import Trait
 
 NOT_STATED = "Not stated."
@@ -64,7 +63,7 @@ class SuiteBoard:
     @property
     def older_entries(self) -> list[Entry]:
         """The entries that an earlier revision of the scores than today's made."""
-        return [entry for entry in self.entries.values() if entry.score_revision < SCORE_REVISION]
+        return [entry for entry in self.entries.values() if entry.score_revision < self.board.track.revision]
 
     @property
     def summary(self) -> str:
@@ -85,9 +84,11 @@ class SuiteBoard:
             if len(older) == len(self.entries)
             else f"{len(older)} of {len(self.entries)} entries"
         )
-        note = f"{who} have an older revision of the scores than today's, which is {SCORE_REVISION}."
+        note = (
+            f"{who} have an older revision of the scores than today's, which is {self.board.track.revision}."
+        )
         oldest = min(entry.score_revision for entry in older)
-        if unlike := unlike_scores(self.board.track, oldest, SCORE_REVISION):
+        if unlike := unlike_scores(self.board.track, oldest, self.board.track.revision):
             note += f" A rerun may give other values of {', '.join(unlike)}."
         return [note]
 

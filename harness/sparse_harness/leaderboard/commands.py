@@ -7,7 +7,8 @@ import shlex
 
 from sparse_harness.leaderboard.entries import Entry
 from sparse_harness.leaderboard.sources import Commit, parse_source
-from sparse_harness.records import OWN_BUILD, slug
+from sparse_harness.records.record import OWN_BUILD
+from sparse_harness.records.results_file import slug
 
 # The extra of sparse-envs that brings each optional package.
 _EXTRAS = {"open-spiel": "games", "torch": "torch"}

@@ -12,10 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from sparse_harness.errors import UsageError, unknown, version_fault
 from sparse_harness.leaderboard.admission import admit
 from sparse_harness.leaderboard.sources import THIS_REPOSITORY, parse_source
-from sparse_harness.records import Record, load_records, slug
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import load_records, slug
 from sparse_harness.reporting.results import LearnerResult
-from sparse_harness.suites import shipped_suites
-from sparse_harness.tasks import Suite
+from sparse_harness.tasks.task import Suite
+from sparse_harness.tracks.suites import shipped_suites
 
 RECORDS = "records.jsonl"
 CARD = "entry.toml"

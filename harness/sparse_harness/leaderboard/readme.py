@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from sparse_harness.errors import UsageError
+from sparse_harness.files import write_whole
 from sparse_harness.leaderboard.boards import SuiteBoard, headline
 from sparse_harness.reporting.markdown import markdown
-from sparse_harness.writing import write_whole
 
 README = "README.md"
 _MARK = "<!-- Written by `sparse-envs leaderboard --readme`. Do not edit it by hand. -->"

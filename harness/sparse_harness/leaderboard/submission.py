@@ -8,6 +8,7 @@ from typing import Any
 import tomli_w
 
 from sparse_harness.errors import UsageError, unknown
+from sparse_harness.files import replacing_folder, restore_folder, write_whole
 from sparse_harness.leaderboard.admission import admit
 from sparse_harness.leaderboard.entries import (
     CARD,
@@ -22,11 +23,11 @@ from sparse_harness.leaderboard.entries import (
     validated,
 )
 from sparse_harness.leaderboard.sources import FORMS, THIS_REPOSITORY, Commit, parse_source
-from sparse_harness.records import Record, load_records, slug
-from sparse_harness.references import REFERENCES
-from sparse_harness.suites import shipped_suites
-from sparse_harness.tasks import Suite
-from sparse_harness.writing import replacing_folder, restore_folder, write_whole
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import load_records, slug
+from sparse_harness.tasks.task import Suite
+from sparse_harness.tracks.suites import shipped_suites
+from sparse_harness.tracks.trial import REFERENCES
 
 DEVELOPERS = "The sparse-envs developers"
 

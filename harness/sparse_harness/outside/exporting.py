@@ -8,20 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sparse_harness.contract.images import as_images, is_image
+from sparse_harness.contract.spec import as_images, is_image
 from sparse_harness.errors import UsageError
+from sparse_harness.files import DRAFT_PREFIX, replacing, write_whole
 from sparse_harness.outside import files
 from sparse_harness.outside.questions import questions
-from sparse_harness.references import OUTSIDE
 from sparse_harness.running.learners.finding import Learner
-from sparse_harness.running.planning.plan import make_plan
-from sparse_harness.running.planning.tasks import working_directory_on_path
-from sparse_harness.seeds import run_seeds
-from sparse_harness.suites import shipped_suites
-from sparse_harness.tasks import Task
+from sparse_harness.running.plan import make_plan
+from sparse_harness.tasks.task import Task, run_seeds
 from sparse_harness.tracks.registry import open_trial
-from sparse_harness.tracks.trial import Trial
-from sparse_harness.writing import DRAFT_PREFIX, replacing, write_whole
+from sparse_harness.tracks.suites import shipped_suites, working_directory_on_path
+from sparse_harness.tracks.trial import OUTSIDE, Trial
 
 OUTSIDE_CODE = Learner(name=OUTSIDE, entry_point=OUTSIDE, source_hash=OUTSIDE)
 _TOLD = ("n_obs", "observation_shape", "n_actions", "n_inputs", "n_latents", "horizon", "discount", "seed")

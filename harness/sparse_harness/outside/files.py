@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import slug
-from sparse_harness.seeds import digest
+from sparse_harness.records.results_file import slug
+from sparse_harness.text import digest
 
 MANIFEST = "export.json"
 FACTS = "problem.json"

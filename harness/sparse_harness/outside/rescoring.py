@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from sparse_envs.arrays import Array, IntArray
-from sparse_harness.contract.images import as_rows
 from sparse_harness.contract.model import Model
+from sparse_harness.contract.spec import as_rows
 from sparse_harness.errors import InvalidModel, UsageError
+from sparse_harness.files import write_whole
 from sparse_harness.numeric import finite_array
 from sparse_harness.outside import files
 from sparse_harness.outside.exporting import OUTSIDE_CODE, quiet_trial
@@ -23,15 +24,15 @@ from sparse_harness.outside.questions import (
     twin_difference,
     unsteady_feature,
 )
-from sparse_harness.records import RunId, load_records, runs_folder
-from sparse_harness.references import OUTSIDE
-from sparse_harness.running.planning.job import Result
-from sparse_harness.running.planning.plan import Plan, make_plan
-from sparse_harness.running.planning.provenance import machine_fields
-from sparse_harness.running.store import open_stores
+from sparse_harness.records.record import RunId
+from sparse_harness.records.results_file import load_records, runs_folder
+from sparse_harness.running.job import Result
+from sparse_harness.running.plan import Plan, make_plan
+from sparse_harness.running.provenance import machine_fields
+from sparse_harness.running.resuming import open_stores
 from sparse_harness.running.worker.supervisor import npz_bytes
-from sparse_harness.seeds import DEV_KEY, PUBLIC_KEY
-from sparse_harness.writing import write_whole
+from sparse_harness.tasks.task import DEV_KEY, PUBLIC_KEY
+from sparse_harness.tracks.trial import OUTSIDE
 
 _SUFFIXES = (".npy", ".csv")
 # Beside a results file, it says which features were scored. The records name no folder.

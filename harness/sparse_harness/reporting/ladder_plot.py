@@ -15,6 +15,7 @@ from sparse_harness.reporting.ladders import Ladder
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board
 from sparse_harness.text import printable
+from sparse_harness.tracks.figures import new_figure
 from sparse_harness.tracks.metric import Metric
 
 MAX_LADDERS = 30
@@ -66,7 +67,7 @@ def ladders_figure(boards: list[Board]) -> Figure:
     names = [brief(row.result.name) for row in board.rows]
     n_keys = max(int(width / (0.8 + 0.1 * max(map(len, names)))), 1)
     height = 2.2 * n_rows + 0.25 * math.ceil(len(names) / n_keys) + 0.3
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = new_figure(width, height)
     for number, ladder in enumerate(board.ladders):
         band, column = divmod(number, n_columns)
         for row, metric in enumerate(metrics, band * len(metrics)):

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 
-from sparse_harness.references import OUTSIDE
 from sparse_harness.reporting.cells import PLUS_MINUS, limits_text
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board, scored_tasks
+from sparse_harness.reporting.task_result import lacking_scores
 from sparse_harness.tracks.track import Track
+from sparse_harness.tracks.trial import OUTSIDE
 
 
 def board_notes(board: Board) -> list[str]:
@@ -73,12 +74,8 @@ def absent_scores(results: list[LearnerResult], tasks: list[str]) -> list[str]:
     """Say where the leading score is absent, and why."""
     metric = results[0].track.ranked_by
     notes = []
-    older = [result for result in results if result.revisions[0] < metric.added]
-    if older:
-        notes.append(
-            f"{metric.label} came with revision {metric.added} of the scores, and is absent from the older "
-            f"records of {_names(older, results)}."
-        )
+    if older := [result for result in results if metric.name in lacking_scores(result.track, result.records)]:
+        notes.append(f"{metric.label} is newer than the records of {_names(older, results)}, which lack it.")
     scored = scored_tasks(results, tasks)
     if unscored := [task for task in tasks if task not in scored]:
         notes.append(f"No run has {metric.label} on {', '.join(unscored)}, so the means leave that out.")
@@ -111,11 +108,11 @@ def trait_notes(board: Board) -> list[str]:
 
 
 def unlike_scores(track: Track, revision: int, other: int) -> list[str]:
-    """Return the names of the scores that two revisions both have, but measure differently."""
+    """Return the names of the scores that two revisions measure differently."""
     return [
         name
         for name, metric in track.metrics.items()
-        if metric.better and metric.added <= min(revision, other) and not metric.alike_in(revision, other)
+        if metric.better and not metric.alike_in(revision, other)
     ]
 
 

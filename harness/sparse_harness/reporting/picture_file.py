@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sparse_harness.errors import UsageError
-from sparse_harness.writing import holds_anything, write_whole
+from sparse_harness.files import holds_anything, write_whole
 
 SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 

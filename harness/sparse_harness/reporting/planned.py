@@ -8,8 +8,8 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record
-from sparse_harness.tasks import MAX_RUNS, MAX_WORLDS
+from sparse_harness.records.record import Record
+from sparse_harness.tasks.task import MAX_RUNS, MAX_WORLDS
 
 # The names that are known of each suite whose records do not list its tasks, by its name and its size.
 LongSuites = dict[tuple[str | None, int], list[str]]

@@ -12,10 +12,12 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, parse_records
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import parse_records
 from sparse_harness.reporting.results import LearnerResult, learner_result
-from sparse_harness.seeds import PUBLIC_KEY, digest
-from sparse_harness.suites import shipped_suites
+from sparse_harness.tasks.task import PUBLIC_KEY
+from sparse_harness.text import digest
+from sparse_harness.tracks.suites import shipped_suites
 
 ARCHIVE = Path(__file__).with_name("published.zip")
 CHECKOUT = Path(__file__).parents[3] / "leaderboards"

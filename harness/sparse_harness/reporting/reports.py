@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from sparse_harness.errors import unknown
-from sparse_harness.paths import user_path
-from sparse_harness.records import Record, load_records
+from sparse_harness.files import user_path
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import load_records
 from sparse_harness.reporting.export import csv_text, flat_rows
 from sparse_harness.reporting.latex import latex
 from sparse_harness.reporting.layout import board_tables

@@ -9,13 +9,13 @@ from statistics import fmean
 import numpy as np
 
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.records import Record, first_change
-from sparse_harness.references import ORACLE, OUTSIDE, REFERENCES
+from sparse_harness.records.record import Record, first_change
 from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
-from sparse_harness.reporting.task_result import TaskResult
-from sparse_harness.settings import setting_changes
+from sparse_harness.reporting.task_result import TaskResult, lacking_scores
+from sparse_harness.text import setting_changes
 from sparse_harness.tracks.registry import track_of
 from sparse_harness.tracks.track import Track, Trait
+from sparse_harness.tracks.trial import ORACLE, OUTSIDE, REFERENCES
 
 CONTROLS = "sparse_baselines.controls:"
 _IDENTITY = ("entry_point", "settings", "source_hash", "key")
@@ -43,7 +43,8 @@ class LearnerResult:
         """
         if name in self.tasks:
             return self.tasks[name]
-        return TaskResult(name, self.track, [], np.ones(1), None if self.published else self.revisions[0])
+        lacking = None if self.published else lacking_scores(self.track, self.records)
+        return TaskResult(name, self.track, [], np.ones(1), lacking)
 
     def answer(self, trait: Trait, task: str | None = None) -> str | None:
         """Say whether its scored runs, or those of one task, have a trait: `yes`, `no`, `some` or None."""
@@ -161,11 +162,10 @@ def learner_result(given: list[Record], track: Track, suites: LongSuites) -> Lea
     by_task = defaultdict(list)
     for record in records:
         by_task[record.task].append(record)
-    oldest = min(record.score_revision for record in records)
+    lacking = lacking_scores(track, records)
     tasks = {}
     for name, n_repeats in planned_repeats(given, suites).items():
-        revision = min((record.score_revision for record in by_task[name]), default=oldest)
-        tasks[name] = TaskResult(name, track, by_task[name], n_repeats, revision)
+        tasks[name] = TaskResult(name, track, by_task[name], n_repeats, lacking)
     return LearnerResult(first.label, track, records, tasks, len(given) - len(records))
 
 

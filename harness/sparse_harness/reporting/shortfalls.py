@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from sparse_harness.records import Record
+from sparse_harness.records.record import Record
 from sparse_harness.reporting.task_result import TaskResult
 
 _MAX_DETAIL = 120

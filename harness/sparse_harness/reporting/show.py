@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError
-from sparse_harness.paths import user_path
-from sparse_harness.records import Record, read_run_file, run_file
+from sparse_harness.files import user_path
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import find_run, read_run_file, run_file
 from sparse_harness.reporting.picture_file import check_picture, save_figure
-from sparse_harness.run_lookup import find_run
 from sparse_harness.text import printable
-from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.registry import track_of
 from sparse_harness.tracks.run_picture import run_figure
 
 
@@ -33,7 +33,7 @@ def save_picture(
 
 def draw_run(record: Record, arrays: Mapping[str, Array]) -> Figure:
     """Draw a run as its track does. A failed run shows its error and its training curves."""
-    track = TRACKS[record.track]
+    track = track_of(record.track, None)
     title = f"{record.learner} on {record.task}, world {record.world}"
     title += f", repeat {record.repeat}" if record.repeat else ""
     fields = record.model_dump()

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.records import Record
+from sparse_harness.records.record import Record
 from sparse_harness.reporting.intervals import (
     ABSENT,
     Estimate,
@@ -21,7 +21,7 @@ from sparse_harness.reporting.narrowing import narrowed
 from sparse_harness.reporting.published import published_results
 from sparse_harness.reporting.results import LearnerResult, gather, refuse_mixed_revisions
 from sparse_harness.reporting.task_result import present, samples
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Task
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sparse_envs.arrays import Array
-from sparse_harness.records import Record
+from sparse_harness.records.record import Record
 from sparse_harness.reporting.intervals import ABSENT, Estimate, deviation, score_interval
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
@@ -20,15 +20,15 @@ class TaskResult:
 
     Attributes:
         n_repeats: `(n_worlds,)`, the runs that were planned on each world.
-        revision: the oldest revision of the scores among its records, or among the learner's if it has none.
-            None stands for a task whose scores are unknown, and do not count as failed.
+        lacking: the scores that are newer than its learner's records. None stands for a task whose scores
+            are unknown, and do not count as failed.
     """
 
     name: str
     track: Track
     records: list[Record]
     n_repeats: Array
-    revision: int | None
+    lacking: set[str] | None
 
     @property
     def n_runs(self) -> int:
@@ -124,8 +124,12 @@ class TaskResult:
         return score_interval([samples(present(self.by_world(metric.name)), [self])], metric)
 
     def _cannot_have(self, field: str) -> bool:
-        metric = self.track.metrics.get(field)
-        return self.revision is None or (metric is not None and metric.added > self.revision)
+        return self.lacking is None or field in self.lacking
+
+
+def lacking_scores(track: Track, records: list[Record]) -> set[str]:
+    """Return the scores that even a failed run has today, but that some of these records lack."""
+    return {name for name in track.failed_scores if any(record[name] is None for record in records)}
 
 
 def samples(values: Array, sources: Iterable[TaskResult]) -> Array:

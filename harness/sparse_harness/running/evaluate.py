@@ -5,13 +5,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from sparse_harness.contract.model import Model, checked_model
 from sparse_harness.errors import UsageError
-from sparse_harness.paths import user_path
-from sparse_harness.records import Record, load_records
+from sparse_harness.files import user_path
+from sparse_harness.records.record import Record
+from sparse_harness.records.results_file import load_records
 from sparse_harness.running.execution import Execution
-from sparse_harness.running.planning.plan import Plan, make_plan
-from sparse_harness.running.store import open_stores
-from sparse_harness.seeds import PUBLIC_KEY
+from sparse_harness.running.plan import Plan, make_plan
+from sparse_harness.running.resuming import open_stores
+from sparse_harness.tasks.task import PUBLIC_KEY, Task, run_seeds
+from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.suites import find_task
+from sparse_harness.tracks.trial import CURVE_PREFIX, Outcome
 
 
 def evaluate(
@@ -91,3 +96,19 @@ def run_plan(plan: Plan, out: Path | None, execution: Execution) -> None:
         return
     with open_stores({out: plan}, execution.rerun, out, runs_here=execution.cluster is None) as stores:
         execution.finish([plan], stores)
+
+
+def run_here(
+    learn: Callable[..., Model], task: Task | str, world: int = 0, key: str = "dev", **settings: Any
+) -> Outcome:
+    """Score `learn(problem, **settings)` on one world, without limits or a record. Errors pass through.
+
+    Args:
+        task: a task, or the name of a shipped one.
+    """
+    task = find_task(task) if isinstance(task, str) else task
+    trial = open_trial(task, run_seeds(key, task.name, world))
+    problem = trial.problem()
+    outcome = trial.judge(checked_model(learn(problem, **settings)))
+    curves = {CURVE_PREFIX + name: points for name, points in problem.curves.items()}
+    return Outcome(outcome.scores, outcome.arrays | curves)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from sparse_envs.arguments import check_choice, check_count
 from sparse_harness.errors import MissingExtraWarning, UsageError
-from sparse_harness.records import Record, RunId, change_in, run_file
-from sparse_harness.running.dispatch.cluster import run_on_cluster
-from sparse_harness.running.dispatch.local import run_locally
-from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.planning.plan import Plan
-from sparse_harness.running.store import Store
+from sparse_harness.records.record import Record, RunId, change_in
+from sparse_harness.records.results_file import run_file
+from sparse_harness.running.cluster import run_on_cluster
+from sparse_harness.running.job import Job, Result
+from sparse_harness.running.plan import Plan
+from sparse_harness.running.resuming import Store
+from sparse_harness.running.workers import run_locally
 
 MAX_JOBS = 1024
 

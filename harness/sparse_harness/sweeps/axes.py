@@ -9,17 +9,12 @@ import numpy as np
 
 from sparse_envs.arguments import check_count
 from sparse_harness.errors import UsageError
-from sparse_harness.running.planning.arguments import check_label, json_settings
-from sparse_harness.running.planning.tasks import check_tasks
-from sparse_harness.seeds import PUBLIC_KEY
-from sparse_harness.settings import settings_text, value_text
-from sparse_harness.tasks import MAX_BUDGET, Task
+from sparse_harness.running.plan import json_settings
+from sparse_harness.tasks.task import MAX_BUDGET, Task
+from sparse_harness.text import check_label, settings_text, value_text
+from sparse_harness.tracks.suites import BUDGET, ENV_PREFIX, check_tasks, task_at
 
-BUDGET = "budget"
-ENV_PREFIX = "env."
 MAX_POINTS = 1000
-# A world's screen depends on these, so without `keep_dynamics` each value could draw other matrices.
-_SCREENED = {"horizon", "initial_deviation", "process_noise"}
 
 Point = Mapping[str, Any]
 
@@ -56,23 +51,6 @@ def grid_points(vary: Mapping[str, Iterable[Any]]) -> list[Point]:
             "an optimiser such as Optuna."
         )
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-
-
-def task_at(task: Task, point: Point) -> Task:
-    """Return a task with a point's budget and arguments. It keeps its name, and so its worlds' seeds."""
-    arguments = {axis.removeprefix(ENV_PREFIX): point[axis] for axis in point if axis.startswith(ENV_PREFIX)}
-    changed = task.model_copy(
-        update={BUDGET: point.get(BUDGET, task.budget), "settings": task.settings | arguments}
-    )
-    if _SCREENED.isdisjoint(arguments):
-        return changed
-    kept = changed.model_copy(update={"settings": {"keep_dynamics": True, **changed.settings}})
-    try:
-        check_tasks({task.name: kept}, PUBLIC_KEY)
-    except UsageError as error:
-        if "keep_dynamics" in str(error):  # An environment without that argument has no use for it.
-            return changed
-    return kept
 
 
 def tasks_at(tasks: dict[str, Task], point: Point, key: str) -> dict[str, Task]:

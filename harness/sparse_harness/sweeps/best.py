@@ -10,8 +10,8 @@ from sparse_harness.reporting.cells import verdict
 from sparse_harness.reporting.intervals import difference_interval
 from sparse_harness.reporting.standings import Standing, row_order
 from sparse_harness.reporting.task_result import present, samples
-from sparse_harness.seeds import digest
 from sparse_harness.sweeps.axes import Point, setting_part, task_part
+from sparse_harness.text import digest
 
 
 class Scored(NamedTuple):

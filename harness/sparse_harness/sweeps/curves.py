@@ -16,9 +16,9 @@ from sparse_harness.reporting.intervals import Estimate
 from sparse_harness.reporting.ladder_plot import brief, look_of, style_scores
 from sparse_harness.reporting.picture_file import check_picture
 from sparse_harness.reporting.standings import mean_estimate, scored_tasks
-from sparse_harness.settings import settings_text, value_text
 from sparse_harness.sweeps.best import Scored
-from sparse_harness.text import printable
+from sparse_harness.text import printable, settings_text, value_text
+from sparse_harness.tracks.figures import new_figure
 from sparse_harness.tracks.metric import Metric
 
 MAX_CURVES = 40
@@ -49,7 +49,7 @@ def curves_figure(points: list[Scored], metrics: list[Metric], tasks: list[str])
     names = [printable(name)[:_MAX_LABEL] for name in curves]
     width = max(3.6 * len(metrics), 4.8, 0.9 + 0.09 * max(map(len, names)))
     n_keys = max(int(width / (0.8 + 0.09 * max(map(len, names)))), 1)
-    figure = Figure(figsize=(width, 3.2 + 0.25 * math.ceil(len(names) / n_keys)), layout="constrained")
+    figure = new_figure(width, 3.2 + 0.25 * math.ceil(len(names) / n_keys))
     scored = scored_tasks([each.row.result for each in points], tasks)
     for number, metric in enumerate(metrics, 1):
         axes = figure.add_subplot(1, len(metrics), number)

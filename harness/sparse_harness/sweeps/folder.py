@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record, change_in, load_records, slug
-from sparse_harness.seeds import digest
-from sparse_harness.settings import setting_changes, value_text
+from sparse_harness.records.record import Record, change_in
+from sparse_harness.records.results_file import load_records, slug
 from sparse_harness.sweeps.axes import Point, task_part
+from sparse_harness.text import digest, setting_changes, value_text
 
 _APART = "Keep them in different folders."
 _RENAME = "Give each its own --name, use another --out, or remove the older files."

@@ -8,21 +8,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sparse_harness.errors import UsageError
-from sparse_harness.paths import user_path
-from sparse_harness.records import Record, RunId, slug
-from sparse_harness.references import REFERENCES
+from sparse_harness.files import user_path
+from sparse_harness.records.record import Record, RunId
+from sparse_harness.records.results_file import slug
 from sparse_harness.reporting.results import led_by
 from sparse_harness.running.execution import Execution
-from sparse_harness.running.planning.job import Result
-from sparse_harness.running.planning.plan import Plan, make_plan
-from sparse_harness.running.planning.provenance import public_settings
-from sparse_harness.running.store import Store, open_stores
-from sparse_harness.seeds import DEV_KEY, digest
+from sparse_harness.running.job import Result
+from sparse_harness.running.plan import Plan, make_plan
+from sparse_harness.running.provenance import public_settings
+from sparse_harness.running.resuming import Store, open_stores
 from sparse_harness.sweeps.axes import Point, grid_points, setting_part, task_part, tasks_at
 from sparse_harness.sweeps.folder import check_together, folder_records, point_file
 from sparse_harness.sweeps.summary import Sweep
-from sparse_harness.tasks import MAX_RUNS, Task
+from sparse_harness.tasks.task import DEV_KEY, MAX_RUNS, Task
+from sparse_harness.text import digest
 from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.trial import REFERENCES
 
 LearnerLike = str | Callable[..., Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sparse_harness.errors import UsageError
-from sparse_harness.records import Record
+from sparse_harness.records.record import Record
 from sparse_harness.reporting.cells import headline_cell, interval, seconds
 from sparse_harness.reporting.export import flat_rows
 from sparse_harness.reporting.narrowing import narrowed
@@ -21,11 +21,10 @@ from sparse_harness.reporting.reports import Report
 from sparse_harness.reporting.results import LearnerResult, gather, refuse_mixed_revisions
 from sparse_harness.reporting.standings import Board, scored_tasks, standing
 from sparse_harness.reporting.table import Table
-from sparse_harness.seeds import digest
-from sparse_harness.settings import settings_text, value_text
 from sparse_harness.sweeps.axes import setting_part, task_part
 from sparse_harness.sweeps.best import Best, Scored, find_best
 from sparse_harness.sweeps.folder import check_together
+from sparse_harness.text import digest, settings_text, value_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,9 +6,6 @@ from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from pydantic import Field
 
-# Rises whenever the same model on the same world could get another score. docs/scores.md lists the revisions.
-SCORE_REVISION = 3
-
 Count = Annotated[int, Field(ge=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1 + 1e-9)]
@@ -37,7 +34,6 @@ class Metric:
         heading: its heading in tables, where that is not its name.
         format: how `format` writes its mean. A rate is always a percentage.
         close: the tolerance of a rerun that rounds alike, or None if it is not compared.
-        added: the revision of the scores that added it. Records of an earlier revision lack it.
         revised: the revision that last changed how it is measured, if any did.
         shades: five values from worst to best. A cell of a heatmap is one shade darker for each that its
             score beats.
@@ -53,7 +49,6 @@ class Metric:
     heading: str | None = None
     format: str = ".3g"
     close: Tolerance | None = EQUAL
-    added: int = 1
     revised: int = 1
     shades: tuple[float, ...] = (0, 0.25, 0.5, 0.75, 1 - 1e-10)
     flattered: Callable[[Mapping[str, Any]], str | None] = lambda fields: None
@@ -97,7 +92,7 @@ class Metric:
 
     def alike_in(self, revision: int, other: int) -> bool:
         """Whether records of these two revisions of the scores hold the same measure under its name."""
-        return revision == other or min(revision, other) >= max(self.added, self.revised)
+        return revision == other or min(revision, other) >= self.revised
 
     def text(self, mean: float) -> str:
         """Write a mean. A rate shows as 0% only for none, and as 100% only for all."""

@@ -4,8 +4,7 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from sparse_harness.errors import unknown
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.recovery.track import RECOVERY
 from sparse_harness.tracks.track import Track
 from sparse_harness.tracks.trial import Trial
@@ -13,6 +12,8 @@ from sparse_harness.tracks.value.track import VALUE
 
 _INSTALLED = [entry.load() for entry in entry_points(group="sparse_envs.tracks")]
 TRACKS: dict[str, Track] = {track.name: track for track in (RECOVERY, VALUE, *_INSTALLED)}
+# Holds the `learn` of the supervised reference, for every track whose trials can be labelled.
+SUPERVISED_MODULE = "sparse_harness.tracks.recovery.supervised.learner"
 
 
 @cache
@@ -20,8 +21,11 @@ def track_of(name: str, rank_by: str | None) -> Track:
     """Return a track that ranks by the metric `rank_by`, with its own beside it. None changes nothing.
 
     Raises:
-        UsageError: if that metric cannot rank: one that a failed run lacks would reward failing.
+        UsageError: if the track is not installed, or that metric cannot rank: one that a failed run lacks
+            would reward failing.
     """
+    if name not in TRACKS:
+        raise unknown("track", name, TRACKS, "Install the package that brings it.")
     track = TRACKS[name]
     if rank_by in (None, track.ranked_by.name):
         return track

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
-from sparse_harness.figures import new_figure
 from sparse_harness.text import printable
+from sparse_harness.tracks.figures import new_figure
 from sparse_harness.tracks.trial import CURVE_PREFIX
 
 _WIDTH_INCHES = 14

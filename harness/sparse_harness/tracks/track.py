@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import gymnasium as gym
+from pydantic import BaseModel, ConfigDict
 
 from sparse_envs.arrays import Array
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.trial import Trial
@@ -53,6 +53,17 @@ class Wording(NamedTuple):
     detail: str
 
 
+class Options(BaseModel):
+    """The keys that a track adds to its tasks in a suite file. A subclass declares them, with defaults."""
+
+    model_config = ConfigDict(extra="ignore", frozen=True, strict=True, allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        """Return a task's values of them."""
+        return cls.model_validate(task.options)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Track:
     """A kind of task, with its own scores.
@@ -60,6 +71,9 @@ class Track:
     Attributes:
         metrics: its scores by name, in the order of a record. A metric named `reason` holds why a run fell
             short, and a failed run gives its error there.
+        revision: rises whenever the same model on the same world could get another value of a score that
+            records already have. A new metric leaves it as it is.
+        options: what its tasks may set besides the keys of every task.
         ranked_by: the metric that ranks learners. A track's own needs a `better` and a `failed` value.
         beside: the metrics that tables show beside it.
         exported: the metrics that CSV and JSON files give for each task.
@@ -81,6 +95,8 @@ class Track:
 
     name: str
     metrics: dict[str, Metric]
+    revision: int = 1
+    options: type[Options] = Options
     ranked_by: Metric
     beside: Sequence[Metric] = ()
     exported: Sequence[Metric] = ()

@@ -5,15 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparse_envs.arrays import Array
-from sparse_harness.contract.facts import Facts
-from sparse_harness.contract.ledger import Ledger
+from sparse_harness.contract.ledger import Ledger, Recording
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
-from sparse_harness.contract.recording import Recording
+from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.contract.transitions import Transitions
 
 # Among a run's arrays, the names of the learner's training curves begin with this.
 CURVE_PREFIX = "curve/"
+
+# The references read the truth, so they mark the scale and are never ranked. This one returns the true model.
+ORACLE = "oracle"
+# This one is trained on the true latents, to show what a task's budget and limits allow.
+SUPERVISED = "supervised"
+# Each is both a name for `sparse-envs run` and the `entry_point` of its records.
+REFERENCES = (ORACLE, SUPERVISED)
+# The `entry_point` of features that outside code wrote for exported files. It is no learner that can be run.
+OUTSIDE = "outside"
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Trial:
     """What a track offers the runner for one run.
 
     Attributes:
-        facts: what the learner is told.
+        spec: what the learner is told.
         source: the ledger that its steps go through, or the recording that it gets instead.
         judge: scores its model, whose decoder and policy may be calls into another process. It raises
             `InvalidModel` for a model that cannot be scored.
@@ -43,7 +51,7 @@ class Trial:
         labels: in that trial, the keyword arguments that tell the learner the truth about its steps.
     """
 
-    facts: Facts
+    spec: ProblemSpec
     source: Ledger | Transitions
     judge: Callable[[Model], Outcome]
     references: Mapping[str, Callable[[], Outcome]] = field(default_factory=dict)
@@ -52,4 +60,4 @@ class Trial:
 
     def problem(self) -> Problem:
         """Pose the trial to a learner in this process."""
-        return Problem(self.source if isinstance(self.source, Ledger) else Recording(self.facts, self.source))
+        return Problem(self.source if isinstance(self.source, Ledger) else Recording(self.spec, self.source))

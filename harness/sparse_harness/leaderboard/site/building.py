@@ -4,11 +4,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sparse_harness.errors import UsageError
+from sparse_harness.files import holds_anything, write_all
 from sparse_harness.leaderboard.boards import SuiteBoard
 from sparse_harness.leaderboard.site import places, svg
 from sparse_harness.leaderboard.site.pages import site_files
-from sparse_harness.suites import shipped_suites
-from sparse_harness.writing import holds_anything, write_all
+from sparse_harness.tracks.suites import shipped_suites
 
 _MARKS = {".html": b'<meta name="generator" content="sparse-envs">', ".svg": svg.MARK}
 _BOARD_DOWNLOADS = (".csv", ".json", ".tex")

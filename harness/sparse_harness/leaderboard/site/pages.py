@@ -17,12 +17,12 @@ from sparse_harness.leaderboard.site.entry_page import authorship, entry_facts
 from sparse_harness.leaderboard.site.rungs import Climb, find_climbs, ladder_pictures
 from sparse_harness.leaderboard.site.scatter import time_chart
 from sparse_harness.leaderboard.site.task_page import task_facts, world_pictures
-from sparse_harness.records import slug
+from sparse_harness.records.results_file import slug
 from sparse_harness.reporting import cells, layout
 from sparse_harness.reporting.export import csv_text, flat_rows
 from sparse_harness.reporting.ladder_plot import looks
 from sparse_harness.reporting.latex import latex
-from sparse_harness.suites import shipped_suites, shipped_tasks
+from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
 
 File = tuple[str, str | bytes]
 _ASSETS = ("style.css", "tables.js")

@@ -1,6 +1,6 @@
 """Where each page lies, from the root of the site."""
 
-from sparse_harness.records import slug
+from sparse_harness.records.results_file import slug
 
 TASKS = "tasks"
 GLOSSARY = "glossary.html"

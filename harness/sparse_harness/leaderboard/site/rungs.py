@@ -12,9 +12,9 @@ from sparse_harness.leaderboard.site.svg import site_style, svg_bytes
 from sparse_harness.reporting.ladder_plot import draw_panel
 from sparse_harness.reporting.ladders import Ladder, find_ladders
 from sparse_harness.reporting.standings import Board
-from sparse_harness.suites import shipped_suites
-from sparse_harness.tasks import Suite, Task
+from sparse_harness.tasks.task import Suite, Task
 from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.suites import shipped_suites
 
 _INKS = {"light": "#1c2330", "dark": "#e6e9ee"}
 _OPEN = "#e8a00a"

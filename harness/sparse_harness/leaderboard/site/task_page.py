@@ -11,13 +11,12 @@ from sparse_harness.leaderboard.site import places
 from sparse_harness.leaderboard.site.grids import Grid, remarked_grid
 from sparse_harness.leaderboard.site.rungs import solvers
 from sparse_harness.leaderboard.site.svg import site_style, svg_bytes
-from sparse_harness.records import slug
+from sparse_harness.records.results_file import slug
 from sparse_harness.reporting.layout import one_task_table
 from sparse_harness.reporting.standings import Standing
-from sparse_harness.seeds import DEV_KEY, run_seeds
-from sparse_harness.suites import shipped_suites, shipped_tasks
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import DEV_KEY, Task, run_seeds
 from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
 
 _PANEL_INCHES = (3.4, 1.9)
 

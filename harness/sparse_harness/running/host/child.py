@@ -13,10 +13,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sparse_harness.contract.facts import Facts
+from sparse_harness.contract.ledger import Recording
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
-from sparse_harness.contract.recording import Recording
+from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.numeric import as_numpy
 from sparse_harness.running.host.link import Link
@@ -72,23 +72,23 @@ def serve_run(wire: Wire, watch: Watch) -> None:
                 stream.flush()
 
 
-def _check(checks: Any, learner: Learner, facts: Facts, folder: str, **_: Any) -> NoReturn:
+def _check(checks: Any, learner: Learner, spec: ProblemSpec, folder: str, **_: Any) -> NoReturn:
     with suppress(OSError):
         os.chdir(folder)
     for settings in checks:
-        check_settings(load(learner, settings, facts.seed), learner, settings, facts)
+        check_settings(load(learner, settings, spec.seed), learner, settings, spec)
     raise Unsupported("The settings are in order, and no run was asked for.")
 
 
 def _learn(
-    wire: Wire, watch: Watch, learner: Learner, settings: Any, facts: Facts, data: Any, folder: str
+    wire: Wire, watch: Watch, learner: Learner, settings: Any, spec: ProblemSpec, data: Any, folder: str
 ) -> Model:
     with suppress(OSError):  # A cluster's machines need not have it.
         os.chdir(folder)
     with _reporting(watch, wire):
-        function = load(learner, settings, facts.seed)
-    link = Link(wire, facts)
-    problem = Problem(link.ledger, link.play_default) if data is None else Problem(Recording(facts, data))
+        function = load(learner, settings, spec.seed)
+    link = Link(wire, spec)
+    problem = Problem(link.ledger, link.play_default) if data is None else Problem(Recording(spec, data))
     with _reporting(watch, wire):
         try:
             return call(function, problem, settings, learner.name)

@@ -6,8 +6,8 @@ import weakref
 from typing import Any
 
 from sparse_envs.batch import ALL, Copies, Start, Step
-from sparse_harness.contract.facts import Facts
 from sparse_harness.contract.ledger import Ledger
+from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.running.processes.wire import STEP_ERRORS, Message, Wire
 
 
@@ -16,15 +16,15 @@ class Link:
 
     Args:
         wire: the connection to the worker.
-        facts: what the learner is told of its world.
+        spec: what the learner is told of its world.
 
     Attributes:
         ledger: opens batches of the world, and keeps the learner's copy of the steps.
         dropped: the numbers of garbage-collected batches, which the worker has yet to hear of.
     """
 
-    def __init__(self, wire: Wire, facts: Facts) -> None:
-        self.ledger = Ledger(facts, self._open)
+    def __init__(self, wire: Wire, spec: ProblemSpec) -> None:
+        self.ledger = Ledger(spec, self._open)
         self.dropped: list[int] = []
         self._wire: Wire | None = wire
         self._pid = os.getpid()

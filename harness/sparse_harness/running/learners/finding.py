@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.paths import user_path
-from sparse_harness.references import ORACLE, REFERENCES, SUPERVISED, SUPERVISED_MODULES
+from sparse_harness.files import user_path
 from sparse_harness.running.learners.pickling import pack
 from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
+from sparse_harness.tracks.registry import SUPERVISED_MODULE
+from sparse_harness.tracks.trial import ORACLE, REFERENCES, SUPERVISED
 
 # Slow to import and safe to fork, so a learner that uses them finds them loaded.
 _PRELOADED = ("scipy", "sklearn", "torch", "stable_baselines3")
@@ -99,12 +100,12 @@ def with_sources_on_disk(learner: Learner) -> Iterator[Learner]:
 
 
 def _supervised() -> Learner:
-    """Its code is the harness's own, which `gather` passes over, so its modules are read here."""
-    package = Path(__file__).parents[3]
-    paths = {name: package.joinpath(*name.split(".")).with_suffix(".py") for name in SUPERVISED_MODULES}
-    sources = {name: Source(path, path.read_bytes()) for name, path in paths.items()}
-    module = SUPERVISED_MODULES[0]
-    where = {"module": module, "function": "learn", "file": str(paths[module])}
+    """Its code is the harness's own, which `gather` passes over, so its folder is read here."""
+    file = Path(__file__).parents[3].joinpath(*SUPERVISED_MODULE.split(".")).with_suffix(".py")
+    package = SUPERVISED_MODULE.rpartition(".")[0]
+    paths = sorted(file.parent.glob("[a-z]*.py"))
+    sources = {f"{package}.{path.stem}": Source(path, path.read_bytes()) for path in paths}
+    where = {"module": SUPERVISED_MODULE, "function": "learn", "file": str(file)}
     search_path = _search_path()
     return _learner(
         SUPERVISED, SUPERVISED, b"", sources, gather(sources, [], search_path), search_path, **where

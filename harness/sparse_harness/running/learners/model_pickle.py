@@ -12,8 +12,7 @@ import cloudpickle
 
 from sparse_envs.vector import BatchVectorEnv
 from sparse_harness.contract.model import Model
-from sparse_harness.contract.problem import Problem
-from sparse_harness.contract.proxy import ProxyEnv
+from sparse_harness.contract.problem import Problem, ProxyEnv
 from sparse_harness.running.learners.packages import is_own
 
 _CACHED_FUNCTION = type(lru_cache(print))

@@ -18,7 +18,7 @@ from importlib.metadata import Distribution, PathDistribution, distributions
 from pathlib import Path
 
 import sparse_envs
-from sparse_harness.records import OWN_BUILD
+from sparse_harness.records.record import OWN_BUILD
 
 _OURS = (Path(sparse_envs.__file__).resolve().parent, Path(__file__).resolve().parents[2])
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()

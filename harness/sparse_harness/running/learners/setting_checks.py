@@ -9,9 +9,9 @@ from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from sparse_harness.contract.facts import Facts
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.problem import Problem
+from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.errors import Unsupported, UsageError
 from sparse_harness.running.learners.finding import Learner
 from sparse_harness.running.learners.loading import call
@@ -24,7 +24,7 @@ class _FirstStep(BaseException):
 
 
 def check_settings(
-    function: Callable[..., Any], learner: Learner, settings: dict[str, Any], facts: Facts
+    function: Callable[..., Any], learner: Learner, settings: dict[str, Any], spec: ProblemSpec
 ) -> None:
     """Raise a `UsageError` for a value that the learner's signature rules out.
 
@@ -38,7 +38,7 @@ def check_settings(
     if learner.entry_point.startswith(_BASELINES):
         try:
             with suppress(_FirstStep, Unsupported):
-                call(function, Problem(Ledger(facts, _stop), _stop), settings, learner.name)
+                call(function, Problem(Ledger(spec, _stop), _stop), settings, learner.name)
         except (ValueError, TypeError) as error:
             raise UsageError(f"{learner.name}: {error}") from None
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from sparse_harness.running.learners.packages import is_own
-from sparse_harness.seeds import digest
+from sparse_harness.text import digest
 
 _OURS = ("sparse_envs", "sparse_harness")
 _MAX_HASHED_BYTES = 2**24

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import IO
 
 from sparse_harness.errors import UsageError
-from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.planning.provenance import machine_fields
+from sparse_harness.running.job import Job, Result
 from sparse_harness.running.processes import system
 from sparse_harness.running.processes.wire import take_standard_streams
+from sparse_harness.running.provenance import machine_fields
 from sparse_harness.running.worker.supervisor import Supervisor
 
 # On a cluster nobody tells a worker that the client has gone.

@@ -34,7 +34,7 @@ class RemoteLearner:
     Args:
         wire: the connection to its process.
         watchdog: is told when the learner is at work.
-        trial: supplies its facts and its steps.
+        trial: supplies its spec and its steps.
 
     Attributes:
         curves, explored, steps: what it reports of its own progress; no score depends on them.
@@ -63,7 +63,7 @@ class RemoteLearner:
             InvalidModel: if its matrices do not make a model.
         """
         source = self._trial.source
-        request |= {"facts": self._trial.facts, "data": None if isinstance(source, Ledger) else source}
+        request |= {"spec": self._trial.spec, "data": None if isinstance(source, Ledger) else source}
         with self._watchdog.clock():
             self._wire.send("learn", _pickled(request))
             while (message := self._receive()).kind != "model":
@@ -93,7 +93,7 @@ class RemoteLearner:
                 CURVE_PREFIX + n: points for n, points in zip(fields["names"], arrays, strict=True)
             }
             self.explored = bool(fields["explored"])
-            self.steps = min(abs(int(fields["steps"])), self._trial.facts.budget)
+            self.steps = min(abs(int(fields["steps"])), self._trial.spec.budget)
             return
         if self._server is None:
             raise ConnectionLost

@@ -30,7 +30,7 @@ class StepServer:
         self._ledger = ledger
         self._batches: dict[int, Batch] = {}
         self._numbers = itertools.count()
-        self._policy = default_policy(ledger.facts)
+        self._policy = default_policy(ledger.spec)
         self._unsent = range(0)
 
     def answer(self, message: Message) -> None:

@@ -14,18 +14,15 @@ import psutil
 from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.errors import InvalidModel, UsageError
-from sparse_harness.references import ORACLE, SUPERVISED
+from sparse_harness.running.job import Job, Result
 from sparse_harness.running.learners.finding import Learner, with_sources_on_disk
-from sparse_harness.running.planning.job import Job, Result
-from sparse_harness.running.processes.wire import ConnectionLost
-from sparse_harness.running.worker.host_handle import Host
-from sparse_harness.running.worker.output import Output
+from sparse_harness.running.processes.wire import MAX_MESSAGE_BYTES, ConnectionLost
+from sparse_harness.running.worker.host_handle import Host, Output
 from sparse_harness.running.worker.remote import LearnerFailed, RemoteLearner
-from sparse_harness.running.worker.saving import with_model
 from sparse_harness.running.worker.watchdog import Watchdog
-from sparse_harness.seeds import run_seeds
+from sparse_harness.tasks.task import Task, run_seeds
 from sparse_harness.tracks.registry import open_trial
-from sparse_harness.tracks.trial import Outcome, Trial
+from sparse_harness.tracks.trial import ORACLE, SUPERVISED, Outcome, Trial
 
 
 class Supervisor:
@@ -161,3 +158,31 @@ def npz_bytes(arrays: dict[str, Array]) -> bytes:
         }
         np.savez_compressed(file, **named)
     return file.getvalue()
+
+
+SAVE_TIME_S = 120
+# Room for the largest pickle and a copy of it, beyond the task's own limit.
+_SAVE_MEMORY_MB = 2 * MAX_MESSAGE_BYTES // 2**20
+
+
+def with_model(result: Result, task: Task, trial: Trial, host: Host) -> Result:
+    """Return `result` with the model of the run in `host`, or with the reason why it cannot be saved.
+
+    The harness never unpickles those bytes. Saving has limits of its own, so that it never
+    changes a record. A host that breaks meanwhile is closed.
+    """
+    watchdog = None
+    try:
+        watchdog = Watchdog(host.await_ready(), SAVE_TIME_S, task.memory_limit_mb + _SAVE_MEMORY_MB)
+        return replace(result, model=RemoteLearner(host.wire, watchdog, trial).pickled_model())
+    except LearnerFailed as failure:
+        reason = str(failure)
+    except (ConnectionLost, psutil.Error):
+        crash = host.close_after_crash()
+        reason = watchdog.breach.error if watchdog and watchdog.breach else str(crash.error)
+    finally:
+        if watchdog is not None:
+            watchdog.stop()
+    return replace(
+        result, unsaved=reason, output=f"The model is not saved. {reason}\n".encode(errors="replace")
+    )

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import psutil
 
-from sparse_harness.records import Status
-from sparse_harness.running.planning.job import STARVED
+from sparse_harness.records.record import Status
+from sparse_harness.running.job import STARVED
 from sparse_harness.running.processes import system, usage
 
 # The learner's own process is measured at each poll. Searching for the others takes longer.

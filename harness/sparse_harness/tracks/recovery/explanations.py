@@ -1,7 +1,8 @@
 """What a recovery task tests, in plain words."""
 
-from sparse_harness.recorded_steps import GIVEN_PERCENT, RECORDING
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.recordings import GIVEN_PERCENT, RECORDING
+from sparse_harness.tasks.task import Task
+from sparse_harness.tracks.recovery.metrics import RecoveryOptions
 
 _DYNAMICS = {
     "VectorIncrement-v0": "The hidden state is a row of counters, and each action raises one of them. So the "
@@ -40,7 +41,7 @@ _MIXINGS = {
 def explain_task(task: Task) -> list[str]:
     """Return paragraphs on how the task's world moves, how it is seen, and what counts as success."""
     paragraphs = [_DYNAMICS.get(task.env), _MIXINGS.get(str(task.settings.get("mixing", "linear")))]
-    if task.hide_n_latents:
+    if RecoveryOptions.of(task).hide_n_latents:
         paragraphs.append("It is not told how many latents there are.")
     return [*filter(None, paragraphs), _goal(task)]
 
@@ -50,8 +51,8 @@ def _goal(task: Task) -> str:
         return "A recording has no true graph, so no run is solved. Only the features are scored."
     goal = (
         "A run is solved when its model gives and predicts every latent with a squared error of at most "
-        f"{task.tolerance:g}, and has no more non-zero weights than the truth."
+        f"{RecoveryOptions.of(task).tolerance:g}, and has no more non-zero weights than the truth."
     )
-    if task.unique_truth:
+    if RecoveryOptions.of(task).unique_truth:
         return f"{goal} Each of its features must also stand for one true latent, with every true edge."
     return f"{goal} Other bases may be as sparse here, so its features need not be the true latents."

@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Dynamics, Model, checked_model
 from sparse_harness.contract.transitions import Transitions
-from sparse_harness.figures import new_figure
 from sparse_harness.numeric import finite_array, sums_to_one
 from sparse_harness.text import printable
 from sparse_harness.tracks.decoding import dense
+from sparse_harness.tracks.figures import new_figure
 from sparse_harness.tracks.recovery.canonical import without_small
 from sparse_harness.tracks.recovery.composition import affine_weights, deviations, feature_labels
 from sparse_harness.tracks.recovery.curve_grid import frame_grid, plot_curves

@@ -3,11 +3,12 @@
 import numpy as np
 
 from sparse_envs import World
-from sparse_harness.contract.ledger import Steps
+from sparse_harness.contract.ledger import StepArrays
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import UsageError
 from sparse_harness.tracks.recovery.features import spread
-from sparse_harness.tracks.recovery.judge import DEFAULT_TOLERANCE, Rules, judge
+from sparse_harness.tracks.recovery.judge import Rules, judge
+from sparse_harness.tracks.recovery.metrics import DEFAULT_TOLERANCE
 from sparse_harness.tracks.recovery.probes import draw_probes, unmixed
 
 # A first look at this few steps clears the rules that are far from letting such a model pass.
@@ -33,7 +34,7 @@ def check_rules(world: World, rules: Rules) -> None:
     probes = unmixed(draw_probes(world, rng))
     if not spread(probes.latents)[0].all():  # A run refuses that, and says why.
         return
-    steps = Steps(probes.latents, probes.inputs, probes.next_latents)
+    steps = StepArrays(probes.latents, probes.inputs, probes.next_latents)
     identity = np.eye(world.n_latents)
     no_effects = np.zeros((world.n_latents, world.n_inputs))
     models = {

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparse_envs.arrays import Array
-from sparse_harness.contract.ledger import Steps
+from sparse_harness.contract.ledger import StepArrays
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
@@ -19,7 +19,6 @@ from sparse_harness.tracks.recovery.linear_model import LinearAssessor
 from sparse_harness.tracks.recovery.probes import Probes
 from sparse_harness.tracks.recovery.transition_model import TransitionAssessor, assess_in_linear_world
 
-DEFAULT_TOLERANCE = 0.01
 MIN_SHARE = 0.95
 # The time of a fit grows with the fourth power of the number of features.
 MAX_SPARE_FEATURES = 256
@@ -73,7 +72,7 @@ class Rules(NamedTuple):
 
 
 def judge(
-    model: Model, probes: Probes, data: Transitions | Steps, rules: Rules, rng: np.random.Generator
+    model: Model, probes: Probes, data: Transitions | StepArrays, rules: Rules, rng: np.random.Generator
 ) -> tuple[Score, dict[str, Array]]:
     """Score a model on probes. In a linear world, one without dynamics has them fitted on `data`.
 

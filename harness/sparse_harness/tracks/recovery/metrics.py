@@ -2,15 +2,20 @@
 
 from functools import partial
 
+from pydantic import Field
+
 from sparse_harness.tracks.metric import Count, Metric, NonNegative, Share, Tolerance, by_name
 from sparse_harness.tracks.recovery.reasons import spare_features
+from sparse_harness.tracks.track import Options
+
+DEFAULT_TOLERANCE = 0.01
 
 # Among enough features, some come close to each latent by chance, and a dense map hides in the readout.
 _flattered = partial(Metric, flattered=spare_features)
 _verdict = partial(Metric, type=bool, better="higher", failed=False, revised=3)
 _share = partial(Metric, type=Share, better="higher", format=".2f", close=Tolerance(1e-3))
 _edges = partial(_flattered, type=Count, better="lower", close=Tolerance(0, 0.02), revised=3)
-_edge_share = partial(_share, close=Tolerance(0.02), added=2, revised=3, flattered=spare_features)
+_edge_share = partial(_share, close=Tolerance(0.02), revised=3, flattered=spare_features)
 _loss = partial(_flattered, type=NonNegative, better="lower", close=Tolerance(1e-6, 0.01), revised=3)
 _return = partial(Metric, type=float, close=Tolerance(1e-3, 0.01))
 
@@ -47,14 +52,12 @@ METRICS = by_name(
         name="rank_recovery",
         meaning="The recovery of the ranks, which accepts any monotone map of each latent.",
         failed=0.0,
-        added=2,
         revised=3,
     ),
     _share(
         name="rank_mcc",
         meaning="The mcc of the ranks.",
         failed=0.0,
-        added=2,
         revised=3,
         flattered=spare_features,
     ),
@@ -63,7 +66,6 @@ METRICS = by_name(
         meaning="How many more features the model has than there are latents. Such a model is not ranked by "
         "a score that they flatter, such as mcc.",
         type=Count,
-        added=3,
     ),
     _edges(name="nnz", meaning="The number of non-zero weights in the pruned model."),
     Metric(name="reference_nnz", meaning="The number of non-zero weights in the truth.", type=Count),
@@ -78,7 +80,7 @@ METRICS = by_name(
     ),
     _loss(name="rec_loss", meaning="The squared error of latents that are read from the features."),
     _loss(name="fit_loss", meaning="The squared error of next latents that the pruned model predicts."),
-    _loss(name="rollout_loss", meaning="The fit_loss after 10 steps of the model alone.", added=2),
+    _loss(name="rollout_loss", meaning="The fit_loss after 10 steps of the model alone."),
     Metric(
         name="fitted_by_harness",
         meaning="The model came without matrices, so the harness fitted and pruned them.",
@@ -87,3 +89,17 @@ METRICS = by_name(
     _return(name="eval_return", meaning="The mean return of the model's policy.", better="higher"),
     _return(name="random_return", meaning="The mean return of uniform play."),
 )
+
+
+class RecoveryOptions(Options):
+    """What a task of this track may set.
+
+    Attributes:
+        tolerance: the most that any latent's two losses may be.
+        hide_n_latents: whether the learner must find the number of latents itself.
+        unique_truth: whether a sparse model must also be aligned with the latents to be solved.
+    """
+
+    tolerance: float = Field(default=DEFAULT_TOLERANCE, gt=0, lt=1)
+    hide_n_latents: bool = False
+    unique_truth: bool = True

@@ -6,8 +6,8 @@ import numpy as np
 
 from sparse_envs import World
 from sparse_envs.arrays import Array
-from sparse_harness.contract.images import is_image
 from sparse_harness.contract.model import Dynamics
+from sparse_harness.contract.spec import is_image
 from sparse_harness.tracks.recovery import canonical
 from sparse_harness.tracks.recovery.judge import N_SAMPLES
 from sparse_harness.tracks.recovery.probes import Probes

@@ -8,8 +8,7 @@ from matplotlib.colors import to_rgba
 
 from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.portrait import HIDDEN, SEEN, Panel, traces_panel
 from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
 from sparse_harness.tracks.recovery.probes import draw_probes

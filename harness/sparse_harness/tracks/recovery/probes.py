@@ -8,7 +8,7 @@ import numpy as np
 
 from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray, IntArray
-from sparse_harness.contract.images import as_rows
+from sparse_harness.contract.spec import as_rows
 
 MIN_PROBES = 4096
 PROBES_PER_LATENT = 40

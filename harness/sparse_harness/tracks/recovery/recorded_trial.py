@@ -9,20 +9,19 @@ from sparse_envs.arguments import check_count, check_number
 from sparse_envs.arrays import Array, IntArray
 from sparse_envs.draws import world_stream
 from sparse_envs.encoders.linear import MAX_OBS, draw_matrix
+from sparse_harness.contract.ledger import recording_spec
 from sparse_harness.contract.model import Model
-from sparse_harness.contract.recording import recording_facts
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import UsageError, unknown
-from sparse_harness.recorded_steps import GIVEN_PERCENT, RecordedSteps
-from sparse_harness.references import ORACLE
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.recordings import GIVEN_PERCENT, RecordedSteps
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.decoding import dense
 from sparse_harness.tracks.recovery.features import Alignment
 from sparse_harness.tracks.recovery.judge import Rules, judge
+from sparse_harness.tracks.recovery.metrics import RecoveryOptions
 from sparse_harness.tracks.recovery.probes import Probes
 from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
-from sparse_harness.tracks.trial import Outcome, Trial
+from sparse_harness.tracks.trial import ORACLE, Outcome, Trial
 
 CONDITION_NUMBER = 5.0
 # The part of the held-out steps that a picture shows.
@@ -44,14 +43,14 @@ def recorded_trial(task: Task, seeds: Seeds) -> Trial:
         data = Transitions(
             before[given], latents.inputs[given], after[given], episodes=latents.episodes[given]
         )
-        n_latents = None if task.hide_n_latents else latents.observations.shape[1]
-        facts = recording_facts(data, n_latents=n_latents, discount=1.0, seed=seeds.learner)
+        n_latents = None if RecoveryOptions.of(task).hide_n_latents else latents.observations.shape[1]
+        spec = recording_spec(data, n_latents=n_latents, discount=1.0, seed=seeds.learner)
     except ValueError as error:
         raise UsageError(f"The task {task.name!r} cannot be built. {error}") from None
     held_out = latents[recording.held_out]
     judge_on = partial(_judge, task, seeds, held_out)
-    trial = Trial(facts, data, partial(judge_on, before[recording.held_out]))
-    labels = {"latents": latents.observations[given], "tolerance": task.tolerance}
+    trial = Trial(spec, data, partial(judge_on, before[recording.held_out]))
+    labels = {"latents": latents.observations[given], "tolerance": RecoveryOptions.of(task).tolerance}
     oracle = partial(judge_on, held_out.observations, Model(np.eye(latents.observations.shape[1])))
     return replace(trial, references={ORACLE: oracle}, labelled=lambda: replace(trial, labels=labels))
 
@@ -107,7 +106,13 @@ def _judge(task: Task, seeds: Seeds, held_out: Transitions, observations: Array,
         next_latents=held_out.next_observations[order],
         graph=None,
     )
-    result, _ = judge(model, probes, held_out[:0], Rules(task.tolerance, task.unique_truth), rng)
+    result, _ = judge(
+        model,
+        probes,
+        held_out[:0],
+        Rules(RecoveryOptions.of(task).tolerance, RecoveryOptions.of(task).unique_truth),
+        rng,
+    )
     # Only once it is scored does the decoder see these rows again.
     alignment = Alignment(dense(model.decode(probes.observations)), probes.latents)
     arrays = _picture_arrays(alignment, held_out, np.argsort(order))

@@ -8,20 +8,19 @@ import numpy as np
 from sparse_envs import World
 from sparse_envs.arrays import Array
 from sparse_envs.batch import Copies, Step, WorldBatch
-from sparse_harness.contract.facts import Facts
-from sparse_harness.contract.images import RowBatch
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.contract.model import Policy
 from sparse_harness.contract.play import play, uniform_policy
+from sparse_harness.contract.spec import ProblemSpec, RowBatch
 from sparse_harness.contract.transitions import Transitions
 
 N_EVAL_EPISODES = 100
 
 
-def world_facts(world: World, budget: int) -> Facts:
+def world_spec(world: World, budget: int) -> ProblemSpec:
     """Return what may be told about a world."""
     actions = world.action_space
-    return Facts(
+    return ProblemSpec(
         observation_shape=world.observation_shape,
         n_actions=world.n_actions,
         n_inputs=world.n_inputs,
@@ -32,14 +31,14 @@ def world_facts(world: World, budget: int) -> Facts:
     )
 
 
-def world_ledger(world: World, facts: Facts, rng: np.random.Generator) -> Ledger:
+def world_ledger(world: World, spec: ProblemSpec, rng: np.random.Generator) -> Ledger:
     """Return a ledger over episodes of `world` that draw from `rng`."""
-    return Ledger(facts, lambda n_copies: RowBatch(world.batch(n_copies, rng)))
+    return Ledger(spec, lambda n_copies: RowBatch(world.batch(n_copies, rng)))
 
 
 def covering_ledger(world: World, n_steps: int, rng: np.random.Generator) -> Ledger:
     """Return a ledger that holds `n_steps` of the world's covering policy."""
-    ledger = world_ledger(world, world_facts(world, n_steps), rng)
+    ledger = world_ledger(world, world_spec(world, n_steps), rng)
     _cover(world, ledger, rng)
     return ledger
 
@@ -48,7 +47,7 @@ def labelled_steps(world: World, n_steps: int, rng: np.random.Generator) -> tupl
     """Return the history of `covering_ledger`, and the true states before and after each of its steps."""
     states: list[Array] = []
     ledger = Ledger(
-        world_facts(world, n_steps), lambda n_copies: _StateKeeper(world.batch(n_copies, rng), states)
+        world_spec(world, n_steps), lambda n_copies: _StateKeeper(world.batch(n_copies, rng), states)
     )
     _cover(world, ledger, rng)
     by_episode = np.argsort(ledger.rows(0, n_steps)["episodes"], kind="stable")
@@ -58,10 +57,10 @@ def labelled_steps(world: World, n_steps: int, rng: np.random.Generator) -> tupl
 
 def mean_return(world: World, policy: Policy | None, seed: int) -> float:
     """Return the mean undiscounted return of 100 episodes of `policy`, or of uniform play."""
-    facts = world_facts(world, N_EVAL_EPISODES * world.horizon)
+    spec = world_spec(world, N_EVAL_EPISODES * world.horizon)
     if policy is None:
-        policy = uniform_policy(facts, np.random.default_rng([seed, 2]))
-    ledger = world_ledger(world, facts, np.random.default_rng([seed, 1]))
+        policy = uniform_policy(spec, np.random.default_rng([seed, 2]))
+    ledger = world_ledger(world, spec, np.random.default_rng([seed, 1]))
     play(ledger, policy, n_episodes=N_EVAL_EPISODES)
     return float(ledger.rows(0, ledger.n_steps)["rewards"].sum() / N_EVAL_EPISODES)
 

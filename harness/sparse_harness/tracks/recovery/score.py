@@ -7,11 +7,12 @@ import numpy as np
 
 from sparse_envs import ground_truth
 from sparse_envs.arguments import check_number
-from sparse_harness.contract.ledger import Steps
+from sparse_harness.contract.ledger import StepArrays
 from sparse_harness.contract.model import Model, checked_model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.tracks.recovery.idle_models import check_rules
-from sparse_harness.tracks.recovery.judge import DEFAULT_TOLERANCE, Rules, Score, judge
+from sparse_harness.tracks.recovery.judge import Rules, Score, judge
+from sparse_harness.tracks.recovery.metrics import DEFAULT_TOLERANCE
 from sparse_harness.tracks.recovery.probes import draw_probes
 from sparse_harness.tracks.recovery.rollouts import covering_ledger
 from sparse_harness.tracks.recovery.wrappers import check_wrappers
@@ -46,7 +47,7 @@ def score(
     world = ground_truth(env)
     check_wrappers(env, whole_steps=False)
     rng = np.random.default_rng(seed)
-    steps: Transitions | Steps | None = data
+    steps: Transitions | StepArrays | None = data
     if steps is None:
         needed = model.claimed_dynamics is None and model.transition is None and world.A_s is not None
         steps = covering_ledger(

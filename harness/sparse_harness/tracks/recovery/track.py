@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from sparse_envs.arrays import Array
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.recovery.explanations import explain_task
-from sparse_harness.tracks.recovery.metrics import METRICS
+from sparse_harness.tracks.recovery.metrics import METRICS, RecoveryOptions
 from sparse_harness.tracks.recovery.reasons import WORDINGS, inapplicable
 from sparse_harness.tracks.track import Fields, Track, Trait
 from sparse_harness.tracks.trial import Trial
@@ -57,7 +56,7 @@ def _contradiction(fields: Fields, task: Task | None) -> str | None:
     if task.recording and fields["valid"]:
         return "it is valid, which no run on a recording is"
     losses = fields["rec_loss"], fields["fit_loss"]
-    if fields["valid"] and any(loss is None or loss > task.tolerance for loss in losses):
+    if fields["valid"] and any(loss is None or loss > RecoveryOptions.of(task).tolerance for loss in losses):
         return "it is valid, without both losses in the tolerance"
     if fields["sparse"] and (fields["nnz"] is None or fields["nnz"] > (fields["reference_nnz"] or 0)):
         return "it is sparse, without an nnz of at most reference_nnz"
@@ -83,6 +82,8 @@ def _draw_world(task: Task, seeds: Seeds) -> list[Panel]:
 RECOVERY = Track(
     name="recovery",
     metrics=METRICS,
+    revision=3,  # docs/scores.md lists the revisions.
+    options=RecoveryOptions,
     ranked_by=METRICS["solved"],
     beside=[METRICS["recovery"]],
     exported=[METRICS[name] for name in _EXPORTED],

@@ -9,21 +9,20 @@ import gymnasium as gym
 import numpy as np
 
 from sparse_envs import World, ground_truth
-from sparse_harness.contract.ledger import Steps
+from sparse_harness.contract.ledger import StepArrays
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import MissingExtra, UsageError
-from sparse_harness.references import ORACLE
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.recovery.features import ConstantLatent
 from sparse_harness.tracks.recovery.idle_models import check_rules
 from sparse_harness.tracks.recovery.judge import Rules, judge
+from sparse_harness.tracks.recovery.metrics import RecoveryOptions
 from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
 from sparse_harness.tracks.recovery.probes import Probes, draw_probes, unmixed
-from sparse_harness.tracks.recovery.rollouts import labelled_steps, mean_return, world_facts, world_ledger
+from sparse_harness.tracks.recovery.rollouts import labelled_steps, mean_return, world_ledger, world_spec
 from sparse_harness.tracks.recovery.wrappers import check_wrappers
-from sparse_harness.tracks.trial import Outcome, Trial
+from sparse_harness.tracks.trial import ORACLE, Outcome, Trial
 
 
 def task_world(task: Task, seeds: Seeds) -> World:
@@ -57,7 +56,9 @@ def task_environment(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
 
 def task_rules(task: Task, world: World) -> Rules:
     """Return what a task asks of a model of one of its worlds."""
-    return Rules(task.tolerance, task.unique_truth and world.unique_truth)
+    return Rules(
+        RecoveryOptions.of(task).tolerance, RecoveryOptions.of(task).unique_truth and world.unique_truth
+    )
 
 
 def check_world_task(task: Task, seeds: Seeds) -> World:
@@ -73,13 +74,13 @@ def check_world_task(task: Task, seeds: Seeds) -> World:
 def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     """Draw the world of a run, and open its budget."""
     world = task_world(task, seeds)
-    facts = replace(
-        world_facts(world, task.budget),
-        n_latents=None if task.hide_n_latents else world.n_latents,
+    spec = replace(
+        world_spec(world, task.budget),
+        n_latents=None if RecoveryOptions.of(task).hide_n_latents else world.n_latents,
         seed=seeds.learner,
         action_seed=seeds.actions,
     )
-    ledger = world_ledger(world, facts, np.random.default_rng(seeds.episodes))
+    ledger = world_ledger(world, spec, np.random.default_rng(seeds.episodes))
 
     def judge_on(model: Model, view: Callable[[Probes], Probes] = lambda probes: probes) -> Outcome:
         return _judge(task, seeds, world, ledger.steps(), model, view)
@@ -95,12 +96,12 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
 
     def labelled() -> Trial:
         data, latents, later = labelled_steps(world, task.budget, np.random.default_rng(seeds.episodes))
-        labels: dict[str, Any] = {"latents": latents, "tolerance": task.tolerance}
+        labels: dict[str, Any] = {"latents": latents, "tolerance": RecoveryOptions.of(task).tolerance}
         if _has_mechanisms(world):
             labels |= {"next_latents": later, "graph": world.graph}
-        return Trial(facts, data, partial(_judge, task, seeds, world, data), labels=labels)
+        return Trial(spec, data, partial(_judge, task, seeds, world, data), labels=labels)
 
-    return Trial(facts, ledger, judge_on, {ORACLE: oracle}, labelled)
+    return Trial(spec, ledger, judge_on, {ORACLE: oracle}, labelled)
 
 
 def _has_mechanisms(world: World) -> bool:
@@ -112,7 +113,7 @@ def _judge(
     task: Task,
     seeds: Seeds,
     world: World,
-    data: Transitions | Steps,
+    data: Transitions | StepArrays,
     model: Model,
     view: Callable[[Probes], Probes] = lambda probes: probes,
 ) -> Outcome:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.portrait import SEEN, Panel
 from sparse_harness.tracks.value.trial import task_domain
 from sparse_harness.tracks.value.truth import load_truth

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sparse_envs.arrays import Array
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.track import Fields, Track
 from sparse_harness.tracks.trial import Trial
@@ -52,6 +51,7 @@ def _draw_world(task: Task, seeds: Seeds) -> list[Panel]:
 VALUE = Track(
     name="value",
     metrics=METRICS,
+    revision=2,
     ranked_by=METRICS["mapve"],
     beside=[METRICS["rmse"], METRICS["n_active"]],
     exported=[METRICS["rmse"], METRICS["msre"], METRICS["n_active"]],

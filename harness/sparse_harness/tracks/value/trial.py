@@ -3,12 +3,11 @@
 import numpy as np
 
 from sparse_envs.control import DOMAINS, Domain
+from sparse_harness.contract.ledger import recording_spec
 from sparse_harness.contract.model import Model
-from sparse_harness.contract.recording import recording_facts
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import UsageError
-from sparse_harness.seeds import Seeds
-from sparse_harness.tasks import Task
+from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.trial import Outcome, Trial
 from sparse_harness.tracks.value.scorer import check_size, fresh_samples, score_features
 from sparse_harness.tracks.value.truth import load_truth
@@ -29,7 +28,7 @@ def value_trial(task: Task, seeds: Seeds) -> Trial:
         held_out = fresh_samples(domain, rng)
         return Outcome(*score_features(model, fitting, held_out, load_truth(task.env), rng))
 
-    return Trial(recording_facts(data, n_latents=None, discount=1.0, seed=seeds.learner), data, judge)
+    return Trial(recording_spec(data, n_latents=None, discount=1.0, seed=seeds.learner), data, judge)
 
 
 def task_domain(task: Task) -> Domain:

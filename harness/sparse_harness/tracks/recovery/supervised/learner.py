@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from sparse_envs.arrays import Array, BoolArray
-from sparse_harness.contract.images import is_image
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
+from sparse_harness.contract.spec import is_image
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import Unsupported
 from sparse_harness.tracks.recovery.supervised.networks import (

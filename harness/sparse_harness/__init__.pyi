@@ -1,0 +1,49 @@
+from .contract.model import Dynamics, Model
+from .contract.problem import Problem
+from .contract.transitions import Transitions
+from .errors import (
+    BudgetExhausted,
+    InvalidModel,
+    MissingExtraWarning,
+    Unsupported,
+    UsageError,
+)
+from .records.finished_runs import load_model, task_env
+from .records.record import Record
+from .records.results_file import load_records
+from .reporting.reports import Report, report
+from .running.evaluate import evaluate
+from .sweeps.grid import sweep
+from .sweeps.summary import Sweep
+from .tracks.recovery.features import FeatureScore, score_features
+from .tracks.recovery.fit import fit_dynamics
+from .tracks.recovery.graph import draw_graph
+from .tracks.recovery.judge import Score
+from .tracks.recovery.score import score
+
+__all__ = [
+    "BudgetExhausted",
+    "Dynamics",
+    "FeatureScore",
+    "InvalidModel",
+    "MissingExtraWarning",
+    "Model",
+    "Problem",
+    "Record",
+    "Report",
+    "Score",
+    "Sweep",
+    "Transitions",
+    "Unsupported",
+    "UsageError",
+    "draw_graph",
+    "evaluate",
+    "fit_dynamics",
+    "load_model",
+    "load_records",
+    "report",
+    "score",
+    "score_features",
+    "sweep",
+    "task_env",
+]

@@ -1,0 +1,103 @@
+"""The sparse equations of some features: the learner's own, or else fitted ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparse_envs.arrays import Array
+from sparse_harness.contract.model import Dynamics, Model
+from sparse_harness.contract.transitions import Transitions
+from sparse_harness.logs.fitting.basis import Basis
+from sparse_harness.numeric import finite_array, sums_to_one
+from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
+from sparse_harness.tracks.recovery.composition import affine_weights, deviations
+from sparse_harness.tracks.recovery.fit import fit_dynamics
+from sparse_harness.tracks.recovery.mechanisms import edge_strengths
+
+
+@dataclass(frozen=True)
+class Equations:
+    """How each feature's next value follows from the features and the inputs.
+
+    Attributes:
+        model: has the basis as its decoder, and matrices or a transition.
+        effects: `(n_features, n_features + n_inputs)`, the size of each term against its feature's deviation.
+            It is 0 for a term that is left out.
+        is_own: whether the learner gave them.
+    """
+
+    model: Model
+    effects: Array
+    is_own: bool
+
+    @property
+    def n_terms(self) -> int:
+        """The number of terms, without the constants."""
+        return int(np.count_nonzero(self.effects))
+
+
+def find_equations(basis: Basis, data: Transitions) -> Equations:
+    """Return the equations of a basis on `data`, without the terms that are too small to matter.
+
+    In a log with short steps a feature hardly changes, and every term but its own is small beside it. So
+    terms are measured against a feature's change in one step, where that varies less than the feature does.
+    """
+    now = basis.decode(data.observations)
+    later = basis.decode(data.next_observations)
+    arguments = np.hstack([now, data.inputs])
+    spread = deviations(arguments)
+    unit = spread[: now.shape[1]]
+    floors = PRUNED_BELOW * np.clip((later - now).std(axis=0) / unit, 1e-6, 1)[:, None]
+    if basis.model.transition is not None:
+        return _of_transition(basis, arguments, unit, floors)
+    is_own = basis.model.claimed_dynamics is not None
+    if is_own:
+        later = basis.predict(now, data.inputs)
+        weights = _own_weights(basis, arguments, spread)
+    else:
+        weights = _fitted_weights(now, data.inputs, later)
+    effects = weights * spread / unit[:, None]
+    weights = np.where(abs(effects) >= floors, weights, 0.0)
+    bias = later.mean(axis=0) - weights @ arguments.mean(axis=0)
+    bias[abs(bias) < floors[:, 0] * unit] = 0
+    state_matrix, action_matrix = np.hsplit(weights, [len(unit)])
+    dynamics = Dynamics(state_matrix, action_matrix, bias)
+    return Equations(Model(basis.decode, **dynamics._asdict()), effects * (weights != 0), is_own)
+
+
+def _of_transition(basis: Basis, arguments: Array, unit: Array, floors: Array) -> Equations:
+    def step(rows: Array) -> Array:
+        return finite_array("The transition's output", basis.predict(*np.hsplit(rows, [len(unit)])), 2) / unit
+
+    rng = np.random.default_rng(0)
+    strengths = edge_strengths(step, rng.permutation(arguments), rng)
+    return Equations(Model(basis.decode, transition=basis.predict), strengths * (strengths >= floors), True)
+
+
+def _own_weights(basis: Basis, arguments: Array, spread: Array) -> Array:
+    """Read the learner's matrices in the basis, by moving each argument in turn from its mean."""
+    moves = np.where(spread > 0, spread, 1.0)
+    rows = arguments.mean(axis=0) + np.vstack([np.zeros(len(moves)), np.diag(moves)])
+    predicted = basis.predict(*np.hsplit(rows, [len(basis.weights)]))
+    return (predicted[1:] - predicted[0]).T / moves
+
+
+def _fitted_weights(now: Array, inputs: Array, later: Array) -> Array:
+    """Fit each feature's change where that varies less than the feature, and otherwise its next value."""
+    unit = now.std(axis=0)
+    is_slow = (later - now).std(axis=0) < unit
+    targets = later - now * is_slow
+    target_scale = np.maximum(targets.std(axis=0), 1e-6 * unit)
+    input_scale = np.ones(inputs.shape[1])
+    if inputs.size and sums_to_one(inputs) and np.isin(inputs, (0, 1)).all():
+        # One-hot inputs hold the constant. About the most common of their effects, the fewest remain.
+        effects = affine_weights(np.hstack([now, inputs]), targets)[:, len(unit) :]
+        targets = targets - targets.mean(axis=0) + effects @ inputs.mean(axis=0)
+        targets -= np.quantile(effects, 0.5, axis=1, method="lower")
+    else:
+        input_scale = np.where(deviations(inputs) > 0, inputs.std(axis=0), np.inf)
+        inputs = (inputs - inputs.mean(axis=0)) / input_scale
+        targets = targets - targets.mean(axis=0)
+    fitted = fit_dynamics((now - now.mean(axis=0)) / unit, inputs, targets / target_scale)
+    weights = np.hstack([fitted.state_matrix / unit, fitted.action_matrix / input_scale])
+    return weights * target_scale[:, None] + np.eye(*weights.shape) * is_slow[:, None]

@@ -1,1 +1,0 @@
-"""Hands jobs to worker processes, on this machine or on a cluster."""
