@@ -89,7 +89,8 @@ def test_outside_the_tracks_only_the_default_is_named():
     naming = [
         line.strip()
         for file in files
-        if root / "tracks" not in file.parents
+        # `fit` scores no run. It borrows the recovery track's regression and its pictures.
+        if {root / "tracks", root / "logs"}.isdisjoint(file.parents)
         for line in file.read_text(encoding="utf-8").splitlines()
         if re.search(rf"""["']({names})["']|tracks[./]({names})\b|tracks import .*\b({names})\b""", line)
     ]

@@ -43,9 +43,10 @@ def test_two_revisions_never_share_a_learners_mean(made_up, report, suite, outco
 def test_a_score_that_is_newer_than_a_record_is_absent_and_not_zero(made_up, saved, invoke, folder):
     old = made_up("old", lambda task, world: world > 0 or "error", score_revision=1)
     assert b'"rank_mcc":' not in old[0].line()
-    path = saved(old[:9] + made_up("new", True))
+    path = saved(old[:6] + made_up("new", True))
     rows = csv.DictReader(io.StringIO(invoke("report", path, "--format", "csv").output))
-    assert {(row["learner"], row["rank_mcc"]) for row in rows} == {("new", "1.0"), ("old", "")}
+    means = {(row["learner"], row["rank_mcc"]) for row in rows if row["task"] == "increment-5"}
+    assert means == {("new", "1.0"), ("old", "")}
     assert "newer than the records of old" in invoke("report", path, "--metric", "rank_mcc").output
 
 
