@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = str(Path(__file__).parents[2] / "examples" / "paper_figures.py")
+SCRIPT = str(Path(__file__).parents[2] / "scripts" / "volodin_figures.py")
 
 
 def test_the_script_starts_and_lists_its_parts(monkeypatch, capsys):

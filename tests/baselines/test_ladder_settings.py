@@ -11,7 +11,7 @@ import pytest
 from sparse_harness import load_records
 
 ROOT = Path(__file__).parents[2]
-SCRIPT = str(ROOT / "examples" / "tune_rivals_on_ladder.py")
+SCRIPT = str(ROOT / "scripts" / "tune_baselines_on_ladder.py")
 LEARNERS = runpy.run_path(SCRIPT)["TUNING"]["learners"]
 
 

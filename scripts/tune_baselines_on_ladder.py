@@ -1,7 +1,7 @@
-"""Measures the rivals' settings for the `ladder` suite against their defaults, on the key `dev`.
+"""Measures the baselines' settings for the `ladder` suite against their defaults, on the key `dev`.
 
-    python examples/tune_rivals_on_ladder.py FOLDER [LEARNER ...]
-    python examples/tune_rivals_on_ladder.py FOLDER [LEARNER ...] --trials
+    python scripts/tune_baselines_on_ladder.py FOLDER [LEARNER ...]
+    python scripts/tune_baselines_on_ladder.py FOLDER [LEARNER ...] --trials
 
 It reads ladder_settings.toml, and prints a Markdown table. With --trials it runs the settings that were
 tried on the way instead. The records go in FOLDER, and a second call resumes from them.

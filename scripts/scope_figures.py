@@ -1,6 +1,6 @@
 """Redo the two figures of the SCoPE paper, and print the tables of docs/replication-le.md.
 
-    python examples/scope_figures.py --results scope-results --pictures docs/images
+    python scripts/scope_figures.py --results scope-results --pictures docs/images
 
 Runs that are already in the results folder are not repeated.
 """

@@ -1,7 +1,7 @@
 """Redo the figures of Volodin's paper, and print the tables of docs/replication-volodin.md.
 
-    python examples/paper_figures.py --results paper-results --pictures docs/images
-    python examples/paper_figures.py landscape lock
+    python scripts/volodin_figures.py --results paper-results --pictures docs/images
+    python scripts/volodin_figures.py landscape lock
 
 Runs that are already in the results folder are not repeated.
 """

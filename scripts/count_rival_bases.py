@@ -1,6 +1,6 @@
 """Counts the worlds in which a long walk from the truth meets a valid, as sparse and unaligned model.
 
-    python examples/count_rivals.py [N_WORLDS]
+    python scripts/count_rival_bases.py [N_WORLDS]
 
 Each task's worlds on the key `dev` are drawn twice: screened against single shears only, and in full.
 The walk is that of `basis-search`, on one budget of data, and the scorer confirms each rival.

@@ -1,6 +1,6 @@
 """Measure Theorem 1 of the SCoPE paper: with p = 2, how far apart do ten random starts end?
 
-python examples/scope_random_starts.py
+python scripts/scope_random_starts.py
 """
 
 import argparse

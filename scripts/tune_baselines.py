@@ -1,6 +1,6 @@
 """Tunes the classical and neural baselines alike: six candidates each, on the same worlds of the key `dev`.
 
-    python examples/tune_rivals.py FOLDER [LEARNER ...]
+    python scripts/tune_baselines.py FOLDER [LEARNER ...]
 
 It prints a Markdown table. The records go in FOLDER, and a second call resumes from them.
 """

@@ -1,6 +1,6 @@
 """Measure what curiosity does on the `lock` ladder, for the table of docs/replication-volodin.md.
 
-    python examples/curiosity_on_locks.py --results lock-results
+    python scripts/curiosity_on_locks.py --results lock-results
 
 Runs that are already in the results folder are not repeated.
 """
