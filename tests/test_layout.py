@@ -15,6 +15,8 @@ import sparse_harness
 from sparse_harness.tracks.registry import TRACKS
 
 PACKAGES = (sparse_envs, sparse_harness, sparse_baselines)
+# `Transitions.from_table` reads logs, so these lie below the contract. The rest of their folder lies above.
+READING = {f"sparse_harness.logs.{name}" for name in ("tables", "cells", "steps")}
 
 
 def names_in(file):
@@ -68,7 +70,7 @@ def test_no_modules_import_each_other():
 @pytest.mark.parametrize("package", ["sparse_harness", "sparse_harness.running", "sparse_harness.tracks"])
 def test_no_folders_import_each_other(package):
     def part(module):
-        if module.startswith("sparse_harness.logs.reading"):  # The contract reads logs, and `fit` uses it.
+        if module in READING:
             return "reading"
         return module.removeprefix(f"{package}.").partition(".")[0]
 

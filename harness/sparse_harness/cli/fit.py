@@ -49,14 +49,18 @@ def fit(
 ) -> None:
     """Find sparse equations in your own log, and test them on its last 30%."""
     # pandas and matplotlib are slow to import.
-    from sparse_harness.logs.fitting.analysis import analyse
-    from sparse_harness.logs.fitting.files import check_outputs, save_features, save_graph
-    from sparse_harness.logs.fitting.summary import summary
-    from sparse_harness.logs.reading.steps import table_steps
+    from sparse_harness.logs.analysis import analyse
+    from sparse_harness.logs.output import check_outputs, save_features, save_graph, summary
+    from sparse_harness.logs.steps import table_steps
 
     seen = _names("--observations", observations)
     driving = _names("--inputs", inputs or [])
-    _check_counts(len(seen), len(driving), n_latents)
+    if (n_columns := len(seen) + len(driving)) > MAX_COLUMNS:
+        raise UsageError(f"{n_columns} columns are named, and fit takes at most {MAX_COLUMNS}.")
+    if n_latents and n_latents > len(seen):
+        raise UsageError(
+            f"--n-latents is {n_latents}, but {len(seen)} observations show at most as many."
+        )
     graph, features = (path and user_path(path) for path in (graph, features))
     check_outputs(user_path(file), graph, features)
     name, learn = _learner(learner, parse_settings(settings), seed)
@@ -80,21 +84,12 @@ def fit(
 def _names(option: str, values: list[str]) -> list[str]:
     """Split at commas as in a CSV file, so that a name with one can be given in double quotes."""
     try:
-        names = [
-            name.strip() for value in values for name in next(csv.reader([value], skipinitialspace=True))
-        ]
+        rows = [next(csv.reader([value], skipinitialspace=True)) for value in values]
     except csv.Error:
         raise UsageError(
             f"{option} has a line break. Put that name in double quotes, or use a space."
         ) from None
-    return [name for name in names if name]
-
-
-def _check_counts(n_obs: int, n_inputs: int, n_latents: int | None) -> None:
-    if n_obs + n_inputs > MAX_COLUMNS:
-        raise UsageError(f"{n_obs + n_inputs} columns are named, and fit takes at most {MAX_COLUMNS}.")
-    if n_latents and n_latents > n_obs:
-        raise UsageError(f"--n-latents is {n_latents}, but {n_obs} observations can show at most as many.")
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def _learner(given: str, settings: dict[str, Any], seed: int) -> tuple[str, Callable[[Problem], Model]]:

@@ -9,7 +9,7 @@ from sparse_harness.cli import options
 from sparse_harness.cli.progress import plain_warnings
 from sparse_harness.cli.run import default_out
 from sparse_harness.files import user_path
-from sparse_harness.outside.files import FEATURES, TEST, TRAIN
+from sparse_harness.outside import FEATURES, TEST, TRAIN
 from sparse_harness.reporting.reports import print_report
 from sparse_harness.tasks.task import PUBLIC_KEY
 

@@ -178,7 +178,7 @@ class Transitions:
         Raises:
             ValueError: for a file or a column that cannot be read, or if no step remains.
         """
-        from sparse_harness.logs.reading.steps import table_steps  # pandas is slow to import.
+        from sparse_harness.logs.steps import table_steps  # pandas is slow to import.
 
         options: dict[str, Any] = {"episode": episode, "every": every, "delay": delay, "decimal": decimal}
         return cls(**table_steps(table, observations, inputs, **options).arguments)

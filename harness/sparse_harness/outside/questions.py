@@ -39,9 +39,8 @@ def questions(trial: Trial, rng: np.random.Generator) -> Array:
     trial.judge(Model(note))
     distinct = list(rows.values())
     twins = rng.choice(len(distinct), min(N_TWINS, len(distinct)), replace=False)
-    return np.array(
-        [distinct[index] for index in rng.permutation(np.append(np.arange(len(distinct)), twins))]
-    )
+    order = rng.permutation(np.append(np.arange(len(distinct)), twins))
+    return np.array([distinct[index] for index in order])
 
 
 def first_places(rows: Array) -> IntArray:

@@ -15,8 +15,8 @@ from sparse_harness.contract.spec import as_rows
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.files import write_whole
 from sparse_harness.numeric import finite_array
-from sparse_harness.outside import files
-from sparse_harness.outside.exporting import OUTSIDE_CODE, quiet_trial
+from sparse_harness.outside import FEATURES, TEST
+from sparse_harness.outside.exporting import OUTSIDE_CODE, key_hash, quiet_trial, read_manifest, run_folder
 from sparse_harness.outside.questions import (
     MAX_TWIN_DIFFERENCE,
     first_places,
@@ -34,7 +34,6 @@ from sparse_harness.running.worker.supervisor import npz_bytes
 from sparse_harness.tasks.task import DEV_KEY, PUBLIC_KEY
 from sparse_harness.tracks.trial import OUTSIDE
 
-_SUFFIXES = (".npy", ".csv")
 # Beside a results file, it says which features were scored. The records name no folder.
 _ORIGIN = "features.txt"
 _FROM_PANDAS = "From pandas, that is to_csv(path, header=False, index=False)."
@@ -50,11 +49,9 @@ def default_name(features: str) -> str:
         UsageError: if that is no name of a file of features.
     """
     path = Path(features)
-    if path.name != features or path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(
-            f"--features is a file's name in each run's folder, and ends in {' or '.join(_SUFFIXES)}."
-        )
-    return OUTSIDE if path.stem == Path(files.FEATURES).stem else f"{OUTSIDE}-{path.stem}"
+    if path.name != features or path.suffix.lower() not in (".npy", ".csv"):
+        raise UsageError("--features is a file's name in each run's folder, and ends in .npy or .csv.")
+    return OUTSIDE if path.stem == Path(FEATURES).stem else f"{OUTSIDE}-{path.stem}"
 
 
 def plan_export(folder: Path, *, name: str, suite: str | None, key: str | None) -> Plan:
@@ -67,16 +64,13 @@ def plan_export(folder: Path, *, name: str, suite: str | None, key: str | None) 
     Raises:
         UsageError: if the key or a task's definition is not that of the export.
     """
-    manifest = files.read_manifest(folder)
-    keys = [
-        each
-        for each in ([key] if key else [PUBLIC_KEY, DEV_KEY])
-        if files.key_hash(each) == manifest.key_hash
-    ]
+    manifest = read_manifest(folder)
+    candidates = [key] if key else [PUBLIC_KEY, DEV_KEY]
+    keys = [each for each in candidates if key_hash(each) == manifest.key_hash]
     if not keys:
         raise UsageError(f"{folder} was exported with another key. Give the same --key.")
-    chosen = {"suite": suite or manifest.suite, "tasks": list(manifest.tasks), "worlds": manifest.worlds}
-    plan = make_plan(OUTSIDE_CODE, name=name, key=keys[0], **chosen)  # type: ignore[arg-type]
+    suite, tasks = suite or manifest.suite, list(manifest.tasks)
+    plan = make_plan(OUTSIDE_CODE, name=name, key=keys[0], suite=suite, tasks=tasks, worlds=manifest.worlds)
     for task in plan.tasks.values():
         if task.hash != manifest.tasks[task.name]:
             raise UsageError(f"The task {task.name!r} has changed since {folder} was exported. Export again.")
@@ -96,8 +90,8 @@ def score_export(folder: Path, plan: Plan, features: str, out: Path, *, is_named
     origin = _origin(folder / "*" / features, out)
     if out.is_file():
         _check_earlier(out, plan, None if is_named else origin)
-    paths = {run: files.run_folder(folder, run.task, run.world) / features for run in plan.runs()}
-    results = {run: _score_run(plan, run, path) for run, path in paths.items() if path.is_file()}
+    paths = {run: run_folder(folder, run.task, run.world) / features for run in plan.runs()}
+    results = {run: score_run(plan, run, path) for run, path in paths.items() if path.is_file()}
     if not results:
         raise UsageError(
             f"No run has features yet, such as {next(iter(paths.values()))}. If your files have another "
@@ -110,6 +104,29 @@ def score_export(folder: Path, plan: Plan, features: str, out: Path, *, is_named
             raise UsageError(f"Cannot write {out}: {error.strerror}.") from None
         for run, result in results.items():
             store.append(plan.record(plan.job(run), result), result, ())
+
+
+def score_run(plan: Plan, run: RunId, path: Path) -> Result:
+    """Score the features in the file `path`, or raise a `UsageError`."""
+    test = path.with_name(TEST)
+    rows = _read_rows(test)
+    features = _read_features(path)
+    if len(features) != len(rows):
+        raise UsageError(
+            f"{path} has {len(features):,} rows, but {test} has {len(rows):,} observations. Write one row of "
+            "features for each observation of this world, in their order, with no header."
+        )
+    firsts = first_places(rows)
+    _check_twins(path, features, firsts)
+    trial = quiet_trial(plan.tasks[run.task], run.world, plan.key)
+    steps = len(trial.problem().collect())
+    stale = UsageError(f"{test} does not hold the observations of this world. Export again.")
+    try:
+        outcome = trial.judge(Model(table_decoder(rows, features[firsts], stale)))
+    except InvalidModel as error:
+        raise UsageError(f"{path} cannot be scored. {error}") from None
+    fields = outcome.scores | {"steps": steps} | machine_fields()
+    return Result(status="ok", fields=fields, arrays=npz_bytes(outcome.arrays))
 
 
 def _origin(pattern: Path, out: Path) -> str:
@@ -135,28 +152,6 @@ def _check_earlier(out: Path, plan: Plan, origin: str | None) -> None:
         )
 
 
-def _score_run(plan: Plan, run: RunId, path: Path) -> Result:
-    test = path.with_name(files.TEST)
-    rows = _read_rows(test)
-    features = _read_features(path)
-    if len(features) != len(rows):
-        raise UsageError(
-            f"{path} has {len(features):,} rows, but {test} has {len(rows):,} observations. Write one row of "
-            "features for each observation of this world, in their order, with no header."
-        )
-    firsts = first_places(rows)
-    _check_twins(path, features, firsts)
-    trial = quiet_trial(plan.tasks[run.task], run.world, plan.key)
-    steps = len(trial.problem().collect())
-    stale = UsageError(f"{test} does not hold the observations of this world. Export again.")
-    try:
-        outcome = trial.judge(Model(table_decoder(rows, features[firsts], stale)))
-    except InvalidModel as error:
-        raise UsageError(f"{path} cannot be scored. {error}") from None
-    fields = outcome.scores | {"steps": steps} | machine_fields()
-    return Result(status="ok", fields=fields, arrays=npz_bytes(outcome.arrays))
-
-
 def _check_twins(path: Path, features: Array, firsts: IntArray) -> None:
     """Refuse features that are no function of the observation, as a run refuses such a decoder."""
     if (feature := unsteady_feature(features, firsts)) is None:
@@ -168,11 +163,11 @@ def _check_twins(path: Path, features: Array, firsts: IntArray) -> None:
         )
     if twin_difference(features, firsts) > MAX_TWIN_DIFFERENCE:
         raise UsageError(
-            f"{path} gives equal observations of {files.TEST} unrelated features, so it is for another "
+            f"{path} gives equal observations of {TEST} unrelated features, so it is for another "
             "world, or in another order. If the encoder samples, write its posterior mean."
         )
     raise UsageError(
-        f"Feature {feature} in {path} changes where one observation stands twice in {files.TEST}. If the "
+        f"Feature {feature} in {path} changes where one observation stands twice in {TEST}. If the "
         "encoder samples, write its posterior mean. It must act row by row, keep no state, and return no "
         "feature that is only rounding noise."
     )

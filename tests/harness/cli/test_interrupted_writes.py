@@ -338,7 +338,7 @@ def lab(folder, monkeypatch, made_up, saved, once):
     monkeypatch.setattr(Figure, "savefig", save_once)
     for module, name, key in [
         (exporting, "questions", lambda trial, rng: rng.bit_generator.state),
-        (rescoring, "_score_run", lambda plan, run, path: (run, hash(path.read_bytes()))),
+        (rescoring, "score_run", lambda plan, run, path: (run, hash(path.read_bytes()))),
         (show, "_draw", lambda results, record: record.run),
     ]:
         monkeypatch.setattr(module, name, once(getattr(module, name), key))

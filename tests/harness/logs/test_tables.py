@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparse_harness import Transitions
-from sparse_harness.logs.reading import csv_file
+from sparse_harness.logs import tables
 
 LOG = "level,pump\n1.5,10\n2.25,20\n-3.125,30\n4,40\n"
 STEPS = [[1.5, 10, 2.25], [2.25, 20, -3.125], [-3.125, 30, 4]]
@@ -152,7 +152,7 @@ def test_a_comma_that_might_separate_thousands_needs_the_decimal_mark(read):
         (LOG.replace("level,pump\n", ""), {}, "Add a header"),
         (LOG.replace("pump", "pump,pump"), {}, "fits the columns 2 and 3"),
         (LOG.replace("2.25", "2,25"), {}, "Expected 2 fields in line 3, saw 3"),
-        (LOG.replace(".", ","), {}, "Row 2 has more cells"),
+        (LOG.replace(".", ","), {}, "rows do not fit its header"),
         (LOG.replace("2.25", '"2.25'), {}, "close every quote"),
         (LOG.encode("utf-16"), {}, "not UTF-8"),
         (LOG.replace("level", "°C").encode("cp1252"), {"observations": "°C"}, "not UTF-8"),
@@ -189,10 +189,10 @@ def test_a_number_with_a_unit_is_explained(read, cell, unit):
 def test_a_file_past_either_limit_is_refused_before_it_is_parsed(read, monkeypatch):
     monkeypatch.delattr(pd, "read_csv")
     with open("huge.csv", "wb") as file:
-        file.truncate(csv_file.MAX_BYTES + 1)
+        file.truncate(tables.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="limit is 500,000,000"):
         Transitions.from_table("huge.csv", "level")
-    monkeypatch.setattr(csv_file, "MAX_CELLS", 7)
+    monkeypatch.setattr(tables, "MAX_CELLS", 7)
     with pytest.raises(ValueError, match="over 3 rows of 2 columns"):
         read(LOG)
 

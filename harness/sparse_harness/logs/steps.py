@@ -1,7 +1,6 @@
 """Cuts the rows of a table into steps."""
 
 from collections.abc import Iterable, Sequence
-from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,8 @@ import numpy as np
 from sparse_envs.arguments import check_choice, check_count
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.errors import UsageError
-from sparse_harness.files import user_path
-from sparse_harness.logs.reading.cells import labels, numbers
-from sparse_harness.logs.reading.columns import Columns, frame_columns
-from sparse_harness.logs.reading.csv_file import MAX_CELLS, file_columns
+from sparse_harness.logs.cells import labels, numbers
+from sparse_harness.logs.tables import MAX_CELLS, Columns, read_columns
 
 
 class TableSteps(NamedTuple):
@@ -41,7 +38,7 @@ def table_steps(
     """Cut a table as `Transitions.from_table` describes, or raise a `UsageError`."""
     seen, driving = ([names] if isinstance(names, str) else list(names) for names in (observations, inputs))
     _check_options(seen, every, delay, decimal)
-    columns = _columns(table, [*seen, *driving, *([] if episode is None else [episode])], decimal)
+    columns = read_columns(table, [*seen, *driving, *([] if episode is None else [episode])], decimal)
     states, controls = np.hsplit(numbers(columns, [*seen, *driving], decimal), [len(seen)])
     codes = np.zeros(len(states), int) if episode is None else labels(columns, episode)
     is_gap = np.isnan(states).any(axis=1) | (codes < 0)
@@ -74,12 +71,6 @@ def _check_options(observations: Sequence[Any], every: int, delay: int, decimal:
         check_choice("decimal", "." if decimal is None else decimal, (".", ","))
     except ValueError as error:
         raise UsageError(str(error)) from None
-
-
-def _columns(table: Any, names: Sequence[Any], decimal: str | None) -> Columns:
-    if isinstance(table, str | PathLike):
-        return file_columns(user_path(table), names, decimal)
-    return frame_columns(table, names)
 
 
 def _starts(

@@ -14,8 +14,7 @@ from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import UsageError
-from sparse_harness.logs.fitting.basis import Basis
-from sparse_harness.logs.fitting.equations import Equations, find_equations
+from sparse_harness.logs.equations import Basis, Equations, find_equations
 from sparse_harness.tasks.recordings import GIVEN_PERCENT
 from sparse_harness.tracks.recovery.composition import affine_weights, deviations
 from sparse_harness.tracks.recovery.features import score_features
@@ -60,11 +59,10 @@ def analyse(
     basis = Basis(learn(Problem.from_transitions(given, n_latents=n_latents, seed=seed)), given.observations)
     equations = find_equations(basis, given)
     mixed = _mixed(given, seed)
-    rival = Basis(
-        learn(Problem.from_transitions(mixed, n_latents=n_latents, seed=seed + 1)), mixed.observations
-    )
+    problem = Problem.from_transitions(mixed, n_latents=n_latents, seed=seed + 1)
+    second = Basis(learn(problem), mixed.observations)
     features = basis.decode(given.observations)
-    _compare(features, rival.decode(mixed.observations), equations, find_equations(rival, mixed))
+    _compare(features, second.decode(mixed.observations), equations, find_equations(second, mixed))
     now = basis.decode(held_out.observations)
     readout = affine_weights(features, given.observations)
     predicted = (equations.model.predict(now, held_out.inputs) - now) @ readout.T

@@ -11,7 +11,7 @@ import pandas as pd
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.errors import UsageError
-from sparse_harness.logs.reading.columns import Columns
+from sparse_harness.logs.tables import Columns
 
 _WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 _ENDS_AFTER_COMMA = re.compile(r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?")

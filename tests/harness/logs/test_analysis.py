@@ -12,9 +12,9 @@ import pytest
 
 from sparse_baselines import controls
 from sparse_harness import Model, Transitions, UsageError
-from sparse_harness.logs.fitting import analysis
-from sparse_harness.logs.fitting.analysis import analyse
-from sparse_harness.logs.fitting.summary import summary
+from sparse_harness.logs import analysis
+from sparse_harness.logs.analysis import analyse
+from sparse_harness.logs.output import summary
 
 # The sensors are x = a + b / 4 and y = 1000 (b - a / 2).
 SENSORS = np.array([[1, 0.25], [-500, 1000]])

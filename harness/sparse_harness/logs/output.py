@@ -1,19 +1,28 @@
-"""Writes an analysis as text, with the user's names."""
+"""What `fit` prints and writes: an analysis as text with the user's names, its graph and its features."""
 
 import math
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
-from sparse_envs.arrays import Array
-from sparse_harness.logs.fitting.analysis import Analysis
+from sparse_envs.arrays import Array, IntArray
+from sparse_harness.contract.model import Model
+from sparse_harness.errors import UsageError
+from sparse_harness.files import holds_anything, replacing
+from sparse_harness.logs.analysis import MAX_STEPS, Analysis
+from sparse_harness.logs.equations import Basis
+from sparse_harness.reporting.picture_file import check_picture, save_figure
 from sparse_harness.text import printable
 from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
-from sparse_harness.tracks.recovery.composition import deviations
+from sparse_harness.tracks.recovery.composition import deviations, feature_labels
+from sparse_harness.tracks.recovery.graph import draw_graph
 
 # Equations whose error is over this share of that of "nothing changes" draw a remark.
 _LITTLE_GAIN = 0.9
+_HEADER = re.compile(rb"row,f0(,f\d+)*\r?\n")
+_MAX_HEADER_BYTES = 100_000
 _SMALL_TERMS = " + ..."
 
 
@@ -24,22 +33,66 @@ def summary(analysis: Analysis, learner: str) -> str:
     equations = analysis.equations
     source = "the learner's own" if equations.is_own else "fitted to its features"
     features = _features(analysis, observations)
+    errors = _errors(analysis, observations)
     sections = {
         f"Features that {printable(learner)} found in {len(analysis.given):,} steps": features,
         f"Equations for one step ({source}, {equations.n_terms} terms)": _equations(analysis, inputs),
-        f"Root mean squared error on {len(analysis.held_out):,} held-out steps": _errors(
-            analysis, observations
-        ),
+        f"Root mean squared error on {len(analysis.held_out):,} held-out steps": errors,
     }
     blocks = ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items()]
-    return "\n\n".join([*blocks, _legend(has_small_terms=any(_SMALL_TERMS in line for line in features))])
-
-
-def _legend(*, has_small_terms: bool) -> str:
     legend = "f0' is f0 one step later. A ratio below 1 beats the prediction that nothing changes."
-    if has_small_terms:
+    if any(_SMALL_TERMS in line for line in features):
         legend += f"\nThe dots stand for terms below {PRUNED_BELOW:.0%} of a feature's deviation."
-    return legend
+    return "\n\n".join([*blocks, legend])
+
+
+def check_outputs(log: Path, graph: Path | None, features: Path | None) -> None:
+    """Raise a `UsageError`, before any work is done, if a file cannot be written or would replace another."""
+    if graph and features and graph.resolve() == features.resolve():
+        raise UsageError(f"The graph and the features would both go to {graph}. Give each its own file.")
+    for out in filter(None, (graph, features)):
+        if out.is_dir():
+            raise UsageError(f"{out} is a folder. Name a file.")
+        if out.exists() and log.exists() and out.samefile(log):
+            raise UsageError(f"{out} is the log itself, which would be lost. Name another file.")
+    if graph:
+        check_picture(graph, "fit")
+    if features and holds_anything(features):
+        with features.open("rb") as file:
+            if not _HEADER.fullmatch(file.readline(_MAX_HEADER_BYTES)):
+                raise UsageError(
+                    f"{features} is not a file of features that this command wrote, and would be lost. Name "
+                    "another file, or remove it."
+                )
+
+
+def save_graph(analysis: Analysis, out: Path) -> None:
+    """Draw the equations, with an edge for each term."""
+    data = analysis.given
+    labels = feature_labels(analysis.basis.effects, data.observation_names or ())
+    model = analysis.equations.model
+    if model.transition is not None:
+        figure = draw_graph(model, data, feature_names=labels)
+    else:
+        state_matrix, action_matrix = np.hsplit(analysis.equations.effects, [len(labels)])
+        unit_model = Model(np.eye(len(labels)), state_matrix=state_matrix, action_matrix=action_matrix)
+        figure = draw_graph(unit_model, feature_names=labels, input_names=data.input_names)
+    save_figure(figure, out, "fit")
+
+
+def save_features(basis: Basis, observations: Array, row_numbers: IntArray, out: Path) -> None:
+    """Write a CSV file with the features of each observation, after the number of its row in the log."""
+    header = ",".join(["row", *(f"f{index}" for index in range(len(basis.weights)))])
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(out) as file:
+            file.write(f"{header}\n".encode())
+            for first in range(0, len(observations), MAX_STEPS):
+                rows = slice(first, first + MAX_STEPS)
+                table = np.column_stack([row_numbers[rows], basis.decode(observations[rows])])
+                np.savetxt(file, table, fmt="%.12g", delimiter=",")
+    except OSError as error:
+        raise UsageError(f"Cannot write {out}: {error.strerror}.") from None
 
 
 def _shown(name: str) -> str:
