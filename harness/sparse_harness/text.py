@@ -47,17 +47,6 @@ def setting_changes(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
     return "; ".join(changes)
 
 
-def _changes(one: Mapping[str, Any], other: Mapping[str, Any], prefix: str) -> Iterator[str]:
-    for key in sorted(one.keys() | other.keys()):
-        if isinstance(one.get(key), dict) and isinstance(other.get(key), dict):
-            yield from _changes(one[key], other[key], f"{prefix}{key}.")
-            continue
-        values = [json.dumps(side[key], sort_keys=True) if key in side else "unset" for side in (one, other)]
-        if values[0] != values[1]:
-            brief = (value if len(value) <= _MAX_VALUE else f"{value[:_MAX_VALUE]}..." for value in values)
-            yield f"{prefix}{key}: {' against '.join(brief)}"
-
-
 def check_label(what: str, text: str) -> str:
     """Return `text`, or raise a `UsageError` that calls it `what` unless it is one short printable line."""
     if not isinstance(text, str) or not text.strip() or len(text) > MAX_NAME_LENGTH or not text.isprintable():
@@ -68,3 +57,14 @@ def check_label(what: str, text: str) -> str:
 def digest(*parts: Any) -> str:
     """Return 16 hexadecimal digits that stand for JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _changes(one: Mapping[str, Any], other: Mapping[str, Any], prefix: str) -> Iterator[str]:
+    for key in sorted(one.keys() | other.keys()):
+        if isinstance(one.get(key), dict) and isinstance(other.get(key), dict):
+            yield from _changes(one[key], other[key], f"{prefix}{key}.")
+            continue
+        values = [json.dumps(side[key], sort_keys=True) if key in side else "unset" for side in (one, other)]
+        if values[0] != values[1]:
+            brief = (value if len(value) <= _MAX_VALUE else f"{value[:_MAX_VALUE]}..." for value in values)
+            yield f"{prefix}{key}: {' against '.join(brief)}"

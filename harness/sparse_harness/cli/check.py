@@ -56,6 +56,25 @@ def check(
     raise typer.Exit(0 if all(passed) else 1)
 
 
+def list_all() -> None:
+    """List the suites, their tasks, and the installed learners."""
+    suites = Table("suite", "track", "worlds", "tasks", box=None, pad_edge=False)
+    for suite in shipped_suites().values():
+        suites.add_row(
+            suite.name, suite.track, str(suite.n_worlds), " ".join(task.name for task in suite.tasks)
+        )
+    tasks = Table("task", "steps", "what it is", box=None, pad_edge=False)
+    for task in shipped_tasks().values():
+        tasks.add_row(task.name, f"{task.budget:,}", task.description)
+    learners = Table("learner", "what it does", box=None, pad_edge=False)
+    for name in listed_learners():
+        learners.add_row(name, _summary(name))
+    console = Console(markup=False, emoji=False, highlight=False)
+    for table in (suites, tasks, learners):
+        table.columns[0].no_wrap = True
+        console.print(table, "")
+
+
 def _try(
     function: Callable[..., Any], settings: dict[str, Any], name: str, task: Task, *, reseed: bool
 ) -> bool:
@@ -87,25 +106,6 @@ def _try(
 def _verdict(track: str, scores: dict[str, Any]) -> str:
     verdict = TRACKS[track].verdict(scores)
     return f"{verdict[0].upper()}{verdict[1:]}.\n  {', '.join(TRACKS[track].figures(scores))}"
-
-
-def list_all() -> None:
-    """List the suites, their tasks, and the installed learners."""
-    suites = Table("suite", "track", "worlds", "tasks", box=None, pad_edge=False)
-    for suite in shipped_suites().values():
-        suites.add_row(
-            suite.name, suite.track, str(suite.n_worlds), " ".join(task.name for task in suite.tasks)
-        )
-    tasks = Table("task", "steps", "what it is", box=None, pad_edge=False)
-    for task in shipped_tasks().values():
-        tasks.add_row(task.name, f"{task.budget:,}", task.description)
-    learners = Table("learner", "what it does", box=None, pad_edge=False)
-    for name in listed_learners():
-        learners.add_row(name, _summary(name))
-    console = Console(markup=False, emoji=False, highlight=False)
-    for table in (suites, tasks, learners):
-        table.columns[0].no_wrap = True
-        console.print(table, "")
 
 
 def _summary(name: str) -> str:

@@ -22,6 +22,7 @@ from sparse_harness.text import printable
 from sparse_harness.tracks.registry import track_of
 
 MAX_LISTED_FAILURES = 10
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|WARN: ")  # Gymnasium colours and labels its warnings.
 
 
 class RunProgress:
@@ -114,22 +115,6 @@ def print_failures(failures: list[Record], n_runs: int, file_of: Callable[[Recor
     print("\n".join(lines), file=sys.stderr)
 
 
-def _place(record: Record) -> str:
-    place = f"{record.task}, world {record.world}"
-    if record.point:
-        place = f"{printable(record.label)} on {place}"
-    return f"{place}, repeat {record.repeat}" if record.planned_repeats > 1 else place
-
-
-def _outcome(record: Record) -> str:
-    if record.status != "ok":
-        return f"{record.status}: {record.error}"
-    return track_of(record.track, record.rank_by).verdict(dict(record))
-
-
-_DECORATION = re.compile(r"\x1b\[[\d;]*m|WARN: ")  # Gymnasium colours and labels its warnings.
-
-
 @contextmanager
 def plain_warnings() -> Iterator[None]:
     """Meanwhile, print each distinct warning once, as one line without a place in the code."""
@@ -144,3 +129,16 @@ def plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show
         yield
+
+
+def _place(record: Record) -> str:
+    place = f"{record.task}, world {record.world}"
+    if record.point:
+        place = f"{printable(record.label)} on {place}"
+    return f"{place}, repeat {record.repeat}" if record.planned_repeats > 1 else place
+
+
+def _outcome(record: Record) -> str:
+    if record.status != "ok":
+        return f"{record.status}: {record.error}"
+    return track_of(record.track, record.rank_by).verdict(dict(record))

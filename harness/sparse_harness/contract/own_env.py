@@ -17,53 +17,13 @@ from sparse_harness.errors import Unsupported
 MAX_SIZE = 65_536
 
 
-def check_spaces(env: Any) -> None:
-    """Raise a `ValueError` unless `env` is a single environment whose spaces a problem can have."""
-    if not isinstance(env, gym.Env):
-        raise ValueError(
-            f"Expected a single gymnasium.Env, as from gym.make, but got a {type(env).__name__}."
-        )
-    if not isinstance(env.action_space, gym.spaces.Discrete | gym.spaces.Box):
-        raise ValueError(
-            f"The action space {env.action_space} is not supported. Use Discrete or Box actions."
-        )
-    if not env.observation_space.is_np_flattenable:
-        raise ValueError(
-            f"The observation space {env.observation_space} cannot be flattened to a vector. "
-            "Give it a fixed size with an ObservationWrapper."
-        )
-    for name, space in (("observation", env.observation_space), ("action", env.action_space)):
-        if (size := gym.spaces.flatdim(space)) > MAX_SIZE:
-            raise ValueError(
-                f"The {name} space flattens to {size:,} numbers, and the limit is {MAX_SIZE:,}. "
-                "Reduce it with a wrapper."
-            )
-
-
-def longest_episode(env: gym.Env[Any, Any]) -> int | None:
-    """Return the least of the time limits on an environment, or None if it shows none."""
-    # A spec holds only the outermost limit, and an environment that was not made by its id has no spec.
-    limits = [getattr(getattr(env.unwrapped, "_world", None), "horizon", None)]
-    while isinstance(env, gym.Wrapper):
-        limits.append(env._max_episode_steps if isinstance(env, gym.wrappers.TimeLimit) else None)
-        env = env.env
-    limits.append(env.spec and env.spec.max_episode_steps)
-    return min((limit for limit in limits if isinstance(limit, int)), default=None)
-
-
-def mask_key(observations: gym.Space[Any]) -> str | None:
-    """Return the key under which observations that are dictionaries hold the legal actions, if they do."""
-    keys = observations.keys() if isinstance(observations, gym.spaces.Dict) else ()
-    return next((key for key in ("action_mask", "action_masks") if key in keys), None)
-
-
 class OwnEnv:
     """Opens batches of an environment: one copy is the environment itself, and more are deep copies."""
 
     def __init__(
         self, env: gym.Env[Any, Any], *, budget: int, n_latents: int | None, discount: float, seed: int
     ):
-        check_spaces(env)
+        _check_spaces(env)
         space = env.action_space
         self.env = env
         self.rng = np.random.default_rng([seed, 1])
@@ -77,7 +37,7 @@ class OwnEnv:
         self.has_mask_method = hasattr(env, "action_masks") or (
             own_actions and env.has_wrapper_attr("action_masks")
         )
-        self.mask_key = mask_key(env.observation_space) if own_actions else None
+        self._mask_key = _mask_key(env.observation_space) if own_actions else None
         n_actions = gym.spaces.flatdim(space)
         # Other environments' pixels stay the plain numbers that they are.
         shape = env.observation_space.shape or ()
@@ -87,7 +47,7 @@ class OwnEnv:
             n_actions=n_actions,
             n_inputs=getattr(world, "n_inputs", 0) if self.reports_inputs else n_actions,
             n_latents=n_latents,
-            horizon=longest_episode(env),
+            horizon=_longest_episode(env),
             budget=budget,
             discount=discount,
             seed=seed,
@@ -112,7 +72,7 @@ class _EnvBatch:
     def __init__(self, source: OwnEnv, envs: list[gym.Env[Any, Any]]) -> None:
         self._source, self._envs = source, envs
         self._indices = np.arange(len(envs))
-        self._masked = source.has_mask_method or source.mask_key is not None
+        self._masked = source.has_mask_method or source._mask_key is not None
 
     def reset(self, copies: Copies) -> Start:
         if len(self._envs) == 1:
@@ -162,8 +122,8 @@ class _EnvBatch:
         masks = np.ones((len(infos), self._source.spec.n_actions), dtype=bool)
         for row, index, observation, info in zip(masks, self._indices[copies], seen, infos, strict=True):
             mask = info.get("action_mask")
-            if mask is None and self._source.mask_key:
-                mask = observation[self._source.mask_key]
+            if mask is None and self._source._mask_key:
+                mask = observation[self._source._mask_key]
             if mask is None and self._source.has_mask_method:
                 mask = self._envs[index].get_wrapper_attr("action_masks")()
             if mask is None:
@@ -175,6 +135,46 @@ class _EnvBatch:
                 )
             row[:] = mask
         return masks
+
+
+def _check_spaces(env: Any) -> None:
+    """Raise a `ValueError` unless `env` is a single environment whose spaces a problem can have."""
+    if not isinstance(env, gym.Env):
+        raise ValueError(
+            f"Expected a single gymnasium.Env, as from gym.make, but got a {type(env).__name__}."
+        )
+    if not isinstance(env.action_space, gym.spaces.Discrete | gym.spaces.Box):
+        raise ValueError(
+            f"The action space {env.action_space} is not supported. Use Discrete or Box actions."
+        )
+    if not env.observation_space.is_np_flattenable:
+        raise ValueError(
+            f"The observation space {env.observation_space} cannot be flattened to a vector. "
+            "Give it a fixed size with an ObservationWrapper."
+        )
+    for name, space in (("observation", env.observation_space), ("action", env.action_space)):
+        if (size := gym.spaces.flatdim(space)) > MAX_SIZE:
+            raise ValueError(
+                f"The {name} space flattens to {size:,} numbers, and the limit is {MAX_SIZE:,}. "
+                "Reduce it with a wrapper."
+            )
+
+
+def _longest_episode(env: gym.Env[Any, Any]) -> int | None:
+    """Return the least of the time limits on an environment, or None if it shows none."""
+    # A spec holds only the outermost limit, and an environment that was not made by its id has no spec.
+    limits = [getattr(getattr(env.unwrapped, "_world", None), "horizon", None)]
+    while isinstance(env, gym.Wrapper):
+        limits.append(env._max_episode_steps if isinstance(env, gym.wrappers.TimeLimit) else None)
+        env = env.env
+    limits.append(env.spec and env.spec.max_episode_steps)
+    return min((limit for limit in limits if isinstance(limit, int)), default=None)
+
+
+def _mask_key(observations: gym.Space[Any]) -> str | None:
+    """Return the key under which observations that are dictionaries hold the legal actions, if they do."""
+    keys = observations.keys() if isinstance(observations, gym.spaces.Dict) else ()
+    return next((key for key in ("action_mask", "action_masks") if key in keys), None)
 
 
 def _finite(what: str, values: Array) -> Array:

@@ -21,6 +21,8 @@ from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.numeric import as_numpy
 
+MAX_LOGGED = 1_000_000
+
 
 class ProxyEnv(gym.Env[Array, Any]):
     """One copy of a hidden world. It has no `spec`, and no seed reaches its episodes."""
@@ -60,9 +62,6 @@ class ProxyEnv(gym.Env[Array, Any]):
             return {}
         self._mask = seen.masks[0]
         return {"action_mask": self.action_masks()}
-
-
-MAX_LOGGED = 1_000_000
 
 
 class Problem:

@@ -38,39 +38,7 @@ COLUMNS = (
     "episodes",
 )
 NAMES = ("observation_names", "input_names")
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError)
-
-
-def write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple[int, ...]) -> None:
-    """Write the `COLUMNS` and the `NAMES` of steps whose observations have this `shape`."""
-    names = {name: np.array(fields[name], dtype=str) for name in NAMES if fields[name] is not None}
-    arrays: dict[str, Any] = {name: fields[name] for name in COLUMNS} | names
-    if is_image(shape):
-        for name in ("observations", "next_observations"):
-            images = as_images(arrays[name], shape)
-            is_exact = np.array_equal(as_rows(images), arrays[name])
-            arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
-    with replacing(path) as file:
-        np.savez_compressed(file, **arrays, format_version=2 if names or is_image(shape) else 1)
-
-
-def read_arrays(path: str | PathLike[str]) -> tuple[dict[str, Any], bool]:
-    """Return a file's arrays by name, and whether `write_arrays` wrote it.
-
-    Raises:
-        ValueError: if it is of a later format, or holds other arrays. A damaged file raises one of `DAMAGE`.
-    """
-    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        arrays = dict(archive)
-    was_saved = arrays.keys() >= {*COLUMNS, "format_version"}
-    version = np.asarray(arrays.pop("format_version", 1)).tolist()
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise ValueError(f"Its {version_fault('format_version', version, FORMAT_VERSION)}.")
-    if missing := [name for name in COLUMNS[:3] if name not in arrays]:
-        raise ValueError(f"It has no array {missing[0]!r}, only {sorted(arrays)}.")
-    if extra := sorted(arrays.keys() - {*COLUMNS, *NAMES}):
-        raise ValueError(f"Its array {extra[0]!r} is none of {', '.join((*COLUMNS, *NAMES))}.")
-    return arrays, was_saved
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError)
 
 
 class Transitions:
@@ -215,7 +183,9 @@ class Transitions:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file to exactly `path`."""
-        write_arrays(path, {name: getattr(self, name) for name in (*COLUMNS, *NAMES)}, self.observation_shape)
+        _write_arrays(
+            path, {name: getattr(self, name) for name in (*COLUMNS, *NAMES)}, self.observation_shape
+        )
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Transitions":
@@ -225,7 +195,7 @@ class Transitions:
             ValueError: if the file is damaged, of a later format, or holds other arrays.
         """
         try:
-            arrays, was_saved = read_arrays(path)
+            arrays, was_saved = _read_arrays(path)
             if not was_saved:
                 return cls(**arrays)
             # What `save` wrote opens whole, also from a release that did not compare actions with inputs.
@@ -233,7 +203,7 @@ class Transitions:
             data = cls(**arrays)
             data._set_actions(**unchecked)
             return data
-        except DAMAGE as error:
+        except _DAMAGE as error:
             raise ValueError(
                 f"{path} is damaged, or not an npz file ({error}). Write it with save."
             ) from None
@@ -279,3 +249,35 @@ class Transitions:
         jumps = (self.observations[1:] != self.next_observations[:-1]).any(axis=1)
         breaks[1:] = jumps | self.terminated[:-1] | self.truncated[:-1]
         return breaks.cumsum()
+
+
+def _write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple[int, ...]) -> None:
+    """Write the `COLUMNS` and the `NAMES` of steps whose observations have this `shape`."""
+    names = {name: np.array(fields[name], dtype=str) for name in NAMES if fields[name] is not None}
+    arrays: dict[str, Any] = {name: fields[name] for name in COLUMNS} | names
+    if is_image(shape):
+        for name in ("observations", "next_observations"):
+            images = as_images(arrays[name], shape)
+            is_exact = np.array_equal(as_rows(images), arrays[name])
+            arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
+    with replacing(path) as file:
+        np.savez_compressed(file, **arrays, format_version=2 if names or is_image(shape) else 1)
+
+
+def _read_arrays(path: str | PathLike[str]) -> tuple[dict[str, Any], bool]:
+    """Return a file's arrays by name, and whether `_write_arrays` wrote it.
+
+    Raises:
+        ValueError: if it is of a later format, or holds other arrays. A damaged file raises one of `_DAMAGE`.
+    """
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    was_saved = arrays.keys() >= {*COLUMNS, "format_version"}
+    version = np.asarray(arrays.pop("format_version", 1)).tolist()
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(f"Its {version_fault('format_version', version, FORMAT_VERSION)}.")
+    if missing := [name for name in COLUMNS[:3] if name not in arrays]:
+        raise ValueError(f"It has no array {missing[0]!r}, only {sorted(arrays)}.")
+    if extra := sorted(arrays.keys() - {*COLUMNS, *NAMES}):
+        raise ValueError(f"Its array {extra[0]!r} is none of {', '.join((*COLUMNS, *NAMES))}.")
+    return arrays, was_saved

@@ -30,7 +30,7 @@ from sparse_harness.running.job import Result
 from sparse_harness.running.plan import Plan, make_plan
 from sparse_harness.running.provenance import machine_fields
 from sparse_harness.running.resuming import open_stores
-from sparse_harness.running.worker.supervisor import npz_bytes
+from sparse_harness.running.worker.main import npz_bytes
 from sparse_harness.tasks.task import DEV_KEY, PUBLIC_KEY
 from sparse_harness.tracks.trial import OUTSIDE
 

@@ -33,6 +33,11 @@ from sparse_harness.tracks.trial import ORACLE, OUTSIDE, SUPERVISED
 
 # A record lists all the planned tasks only if their names, as JSON, take at most this many characters.
 MAX_LISTED_LENGTH = 1000
+# A record with much deeper settings could be written, but not read again.
+MAX_SETTING_DEPTH = 100
+TOO_DEEP = (
+    f"A setting may nest its lists and tables at most {MAX_SETTING_DEPTH} deep. Pass a file's path instead."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,28 +214,12 @@ def make_plan(
         limits=limits,
         n_worlds=n_worlds,
         n_repeats=int(repeats),
-        shard=parse_shard(shard),
+        shard=_parse_shard(shard),
         env_sources={env: env_sources(env) for env in {task.env for task in chosen.tasks.values()}},
         save_models=bool(save_models),
     )
     check_tasks(plan.tasks, plan.key)
     return plan
-
-
-def _limits(time_limit_s: float | None, memory_limit_mb: int | None) -> dict[str, Any]:
-    limits: dict[str, Any] = {}
-    if time_limit_s is not None:
-        limits["time_limit_s"] = check_number("the time limit", time_limit_s, 0.001, 10**9)
-    if memory_limit_mb is not None:
-        limits["memory_limit_mb"] = check_count("the memory limit", memory_limit_mb, 1, 10**9)
-    return limits
-
-
-# A record with much deeper settings could be written, but not read again.
-MAX_SETTING_DEPTH = 100
-TOO_DEEP = (
-    f"A setting may nest its lists and tables at most {MAX_SETTING_DEPTH} deep. Pass a file's path instead."
-)
 
 
 def json_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -253,7 +242,28 @@ def json_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
-def parse_shard(text: str | None) -> tuple[int, int]:
+def env_path(env: str) -> tuple[str, ...]:
+    """Return the folders in which to find the module of an `env` that is `module:Id`, or else none."""
+    return tuple(map(os.path.abspath, [*sys.path, os.getcwd()])) if ":" in env else ()
+
+
+def env_sources(env: str) -> dict[str, str]:
+    """Return the hash of each local file that defines an `env` that is `module:Id`, by absolute path."""
+    sources: dict[str, Source] = {}
+    gather(sources, [env.rpartition(":")[0]], list(env_path(env)))
+    return {os.path.realpath(source.path): text_hash(source.text) for source in sources.values()}
+
+
+def _limits(time_limit_s: float | None, memory_limit_mb: int | None) -> dict[str, Any]:
+    limits: dict[str, Any] = {}
+    if time_limit_s is not None:
+        limits["time_limit_s"] = check_number("the time limit", time_limit_s, 0.001, 10**9)
+    if memory_limit_mb is not None:
+        limits["memory_limit_mb"] = check_count("the memory limit", memory_limit_mb, 1, 10**9)
+    return limits
+
+
+def _parse_shard(text: str | None) -> tuple[int, int]:
     """Return I and N of `"I/N"`, or raise `UsageError`. None stands for the whole, `"1/1"`."""
     match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", "1/1" if text is None else str(text))
     if match is None or int(match[1]) > int(match[2]) or int(match[2]) == 0:
@@ -272,15 +282,3 @@ def _nests_deeper(value: Any, n_levels: int) -> bool:
         return False
     items = value.values() if isinstance(value, dict) else value
     return n_levels == 0 or any(_nests_deeper(item, n_levels - 1) for item in items)
-
-
-def env_path(env: str) -> tuple[str, ...]:
-    """Return the folders in which to find the module of an `env` that is `module:Id`, or else none."""
-    return tuple(map(os.path.abspath, [*sys.path, os.getcwd()])) if ":" in env else ()
-
-
-def env_sources(env: str) -> dict[str, str]:
-    """Return the hash of each local file that defines an `env` that is `module:Id`, by absolute path."""
-    sources: dict[str, Source] = {}
-    gather(sources, [env.rpartition(":")[0]], list(env_path(env)))
-    return {os.path.realpath(source.path): text_hash(source.text) for source in sources.values()}

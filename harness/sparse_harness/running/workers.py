@@ -67,15 +67,6 @@ class Worker:
         return reply
 
 
-def _end(process: subprocess.Popen[bytes]) -> int:
-    assert process.stdin is not None and process.stdout is not None
-    with suppress(OSError):
-        process.stdin.close()
-    code = process.wait()
-    process.stdout.close()
-    return code
-
-
 def run_locally(jobs: Iterator[Job], keep: Callable[[Job, Result], None], n_workers: int) -> None:
     """Do all the jobs. The first error, or Ctrl-C, ends the workers and is raised.
 
@@ -110,3 +101,12 @@ def run_locally(jobs: Iterator[Job], keep: Callable[[Job, Result], None], n_work
         finally:
             for worker in workers:
                 worker.close()
+
+
+def _end(process: subprocess.Popen[bytes]) -> int:
+    assert process.stdin is not None and process.stdout is not None
+    with suppress(OSError):
+        process.stdin.close()
+    code = process.wait()
+    process.stdout.close()
+    return code

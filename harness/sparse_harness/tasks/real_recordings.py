@@ -26,6 +26,11 @@ DATA_VARIABLE = "SPARSE_ENVS_DATA"
 HOST = "https://raw.githubusercontent.com"
 # To connect, and then between two pieces. Behind a firewall each of the host's addresses takes the first.
 TIMEOUTS_S = (3.1, 15)
+_N_GO2_ROWS = 9600
+_TEMPERATURES = ("temperature_1", "temperature_2")
+_HEATERS = ("heater_1", "heater_2")
+_KNEES = (2, 5, 8, 11)
+_LEG = (0, 1, 2)
 
 
 class SourceFile(NamedTuple):
@@ -58,15 +63,23 @@ GO2 = SourceFile(
     "20250617_motor_response_real_200Hz.csv",
     "0494908bd139efce1a6afed3d9bc1e6710d13c089363d995ea509baf81972826",
 )
+
+
 _TCLAB = "rawlings-group/mlid_2024", "9f1c939c2efb81bc57c7459404fc04dfcf36b910", "data"
+
+
 TCLAB_PRBS = SourceFile(
     *_TCLAB, "tclab_prbs.pickle", "d3ab3b67bc4686b357a781aee5b67801c94d6207dfa041b5bb98a115984e82d5"
 )
+
+
 TCLAB_2022 = SourceFile(
     *_TCLAB,
     "tclab_kuntz_rawlings_2022.mat",
     "964ffb15c2258d5f239e8da2ce66c8b2702376d6c28034ca52113ac05d6b9b96",
 )
+
+
 SOURCE_FILES = (GO2, TCLAB_PRBS, TCLAB_2022)
 
 
@@ -117,11 +130,6 @@ def _lacking(file: SourceFile, cause: str) -> UsageError:
         + "".join(f"  {each.url}\n    SHA-256 {each.sha256}\n" for each in wanted)
         + cause
     )
-
-
-_N_GO2_ROWS = 9600
-_TEMPERATURES = ("temperature_1", "temperature_2")
-_HEATERS = ("heater_1", "heater_2")
 
 
 class ArrayUnpickler(pickle.Unpickler):
@@ -226,8 +234,6 @@ def _joints(numbers: Sequence[int], quantities: Sequence[str], *, every: int, de
     return Cut(GO2, latents, [f"jpos{number}_des" for number in numbers], every, delay)
 
 
-_KNEES = (2, 5, 8, 11)
-_LEG = (0, 1, 2)
 REAL_STEPS = {
     "go2-knees": FetchedSteps(_joints(_KNEES, ["jpos"], every=8, delay=4), 1199, "72317a3d355c7a59"),
     "go2-knees-8": FetchedSteps(_joints(_KNEES, ["jpos", "jvel"], every=4), 2399, "e10aa25a37037c60"),

@@ -17,6 +17,8 @@ RECORDING = "recording"
 # No run on a recording is solved, so a suite of them ranks by this unless it says otherwise.
 RECORDING_RANK_BY = "recovery"
 GIVEN_PERCENT = 70
+# They are sent along with every run.
+MAX_VALUES = 5_000_000
 
 
 class RecordedSteps:
@@ -62,10 +64,6 @@ class RecordedSteps:
 
     def __repr__(self) -> str:
         return f"<RecordedSteps {self.hash}: {self.n_steps} steps>"
-
-
-# They are sent along with every run.
-MAX_VALUES = 5_000_000
 
 
 class RecordingFile(BaseModel):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import Model, UsageError, evaluate, load_records
-from sparse_harness.running.worker.supervisor import _run_oracle
+from sparse_harness.running.worker.main import run_oracle
 from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import find_task
@@ -63,7 +63,7 @@ def test_an_edit_to_the_environments_module_is_never_mixed_in(folder):
 
 def test_a_true_model_that_is_refused_is_the_tasks_fault():
     trial = open_trial(find_task("increment-5"), run_seeds("dev", "increment-5", 0))
-    result = _run_oracle(replace(trial, references={"oracle": lambda: trial.judge(Model([[1.0]]))}))
+    result = run_oracle(replace(trial, references={"oracle": lambda: trial.judge(Model([[1.0]]))}))
     assert result.status == "error" and result.error.startswith("The task is at fault")
 
 

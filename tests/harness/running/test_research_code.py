@@ -250,7 +250,9 @@ def test_a_learners_warning_of_a_missing_extra_reaches_the_caller(tmp_path):
         "    warnings.warn('It would do better with torch.', MissingExtraWarning)\n"
         "    return raw(problem)\n"
     )
-    with pytest.warns(MissingExtraWarning, match=r"^It would do better with torch\.$"):
+    with pytest.warns(
+        MissingExtraWarning, match=r"^It would do better with torch\. Such runs are not ranked"
+    ):
         (record,) = evaluate(str(learner), tasks=["increment-5"], worlds=1, out=None)
     assert record.status == "ok"
 

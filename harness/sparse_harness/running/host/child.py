@@ -23,6 +23,7 @@ from sparse_harness.running.host.link import Link
 from sparse_harness.running.learners.finding import Learner
 from sparse_harness.running.learners.loading import (
     call,
+    check_settings,
     describe,
     load,
     missing_module,
@@ -30,7 +31,6 @@ from sparse_harness.running.learners.loading import (
     own_traceback,
 )
 from sparse_harness.running.learners.model_pickle import pickle_model
-from sparse_harness.running.learners.setting_checks import check_settings
 from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.running.learners.watching import Watch
 from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire

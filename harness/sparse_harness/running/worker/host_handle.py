@@ -12,6 +12,7 @@ from sparse_harness.running.processes import system
 from sparse_harness.running.processes.wire import ConnectionLost, Wire
 
 _GRACE_S = 2.0
+KEPT_BYTES = 256 * 1024
 
 
 class Host:
@@ -83,9 +84,6 @@ class Host:
                 with suppress(OSError):
                     pipe.close()
             self._process.wait()
-
-
-KEPT_BYTES = 256 * 1024
 
 
 class Output:
