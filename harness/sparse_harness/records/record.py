@@ -1,6 +1,8 @@
 """The record of a run, and the account of what it used."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, create_model, model_validator
@@ -9,6 +11,7 @@ from sparse_harness.tasks.task import Name, Rung, check_place
 from sparse_harness.text import settings_text
 from sparse_harness.tracks.metric import Count, NonNegative
 from sparse_harness.tracks.registry import TRACKS, track_of
+from sparse_harness.tracks.track import Reason
 
 SCHEMA_VERSION: Literal[3] = 3
 # In the version of a package that is no release as it stands, this comes before a hash of its code.
@@ -25,7 +28,11 @@ _LATER: dict[str, tuple[int, Any]] = {
     "point": (2, {}),
     "sources": (3, {}),
     "lacked": (3, None),
+    "reason_code": (3, None),
+    "reason_figures": (3, {}),
 }
+# Those that an older record gets from its `reason` as it is read.
+_FROM_REASON = ("reason_code", "reason_figures")
 _WHOLE_SOURCE = "#"
 
 
@@ -79,6 +86,8 @@ class Record(_ScoredRun):
     cpu_time_s: NonNegative
     peak_memory_mb: NonNegative | None = None
     error: str | None = None
+    reason_code: str | None = None
+    reason_figures: dict[str, int | float] = Field(default_factory=dict)
 
     entry_point: str
     settings: dict[str, JsonValue]
@@ -153,11 +162,22 @@ class Record(_ScoredRun):
         }
         return self.model_dump_json(exclude=absent).encode() + b"\n"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _add_reason_code(cls, fields: Any) -> Any:
+        """Records before version 3 have only the text of their reason."""
+        match fields:
+            case {"track": str(track), "reason": str(text)} if track in TRACKS and not fields.get(
+                "reason_code"
+            ):
+                return fields | _reason_fields(text, TRACKS[track].reasons)
+        return fields
+
     @model_validator(mode="after")
     def _check_later_fields(self) -> "Record":
         check_place(self.ladder, self.rung)
         for name, (since, default) in _LATER.items():
-            if self.schema_version < since and self[name] != default:
+            if self.schema_version < since and self[name] != default and name not in _FROM_REASON:
                 raise ValueError(f"a record with {name} = {self[name]!r:.60} needs schema_version {since}")
         return self
 
@@ -176,9 +196,27 @@ class Record(_ScoredRun):
                 raise ValueError(
                     f"a run with status {self.status} scores {name} = {failed}, not {self[name]}"
                 )
+        if (reason := track.reason_of(self.__dict__)) and set(reason.figure_names) != set(
+            self.reason_figures
+        ):
+            raise ValueError(
+                f"the reason_code {reason.code!r} needs the reason_figures {reason.figure_names}"
+            )
         if fault := track.contradiction(self.__dict__, None):
             raise ValueError(fault)
         return self
+
+
+def _reason_fields(text: str, reasons: Iterable[Reason]) -> dict[str, Any]:
+    """Return the fields of the reason that writes just this text from the numbers in it, if one does."""
+    with suppress(ValueError, OverflowError):  # Text that no reason wrote may hold anything.
+        numbers = [json.loads(word.rstrip(")")) for word in text.split() if word[0].isdigit()]
+        for reason in reasons:
+            if len(reason.figure_names) == len(numbers):
+                fields = reason.fields(**dict(zip(reason.figure_names, numbers, strict=True)))
+                if fields["reason"] == text:
+                    return fields
+    return {}
 
 
 def account(source_hash: str, files: Mapping[str, str], packages: Mapping[str, str]) -> dict[str, str]:

@@ -22,7 +22,20 @@ class _Shortfall(NamedTuple):
 
     summary: str
     detail: str
-    figures: tuple[str, ...] = ()
+    figures: dict[str, float] | None = None
+
+
+class _Range(list[float]):
+    """Some numbers, which are formatted as their range.
+
+    >>> f"{_Range([383, 90, 383])} and {_Range([0.801, 0.802]):.2f}"
+    '90 to 383 and 0.80'
+    """
+
+    def __format__(self, spec: str) -> str:
+        least = format(min(self), spec)
+        most = format(max(self), spec)
+        return least if least == most else f"{least} to {most}"
 
 
 def commonest_shortfall(task: TaskResult) -> str:
@@ -39,7 +52,8 @@ def commonest_shortfall(task: TaskResult) -> str:
         where = {1: "the only run", 2: "both runs"}.get(task.n_runs, f"all {task.n_runs} runs")
     summary, detail, figures = alike[0]
     if figures:
-        detail = detail.format(*map(_span, zip(*(each.figures for each in alike), strict=True)))
+        ranges = {name: _Range(each.figures[name] for each in alike if each.figures) for name in figures}
+        detail = detail.format(**ranges)
     elif any(each.detail != detail for each in alike):
         detail = f"in one, {detail}"
     if len(detail) > _MAX_DETAIL:
@@ -53,19 +67,7 @@ def _shortfall(task: TaskResult, record: Record) -> _Shortfall | None:
         return _Shortfall(_STATUSES[record.status], cause)
     if not record.reason or "reason" in task.inapplicable:
         return None
-    if found := task.track.wording_of(record.reason):
-        wording, figures = found
-        return _Shortfall(wording.summary, wording.detail, figures)
+    if (reason := task.track.reason_of(vars(record))) and reason.summary:
+        return _Shortfall(reason.summary, reason.detail, record.reason_figures)
     rate = task.track.rate
     return _Shortfall(f"Not {rate.label}" if rate else "Short", record.reason)
-
-
-def _span(figures: tuple[str, ...]) -> str:
-    """Write the range of some numbers.
-
-    >>> _span(("383", "90", "383")), _span(("80", "80"))
-    ('90 to 383', '80')
-    """
-    least = min(figures, key=float)
-    most = max(figures, key=float)
-    return least if least == most else f"{least} to {most}"

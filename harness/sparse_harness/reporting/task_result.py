@@ -10,7 +10,6 @@ from sparse_envs.arrays import Array
 from sparse_harness.records.record import Record
 from sparse_harness.reporting.intervals import ABSENT, Estimate, deviation, score_interval
 from sparse_harness.tracks.metric import Metric
-from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
 from sparse_harness.tracks.track import Track
 
 
@@ -56,7 +55,7 @@ class TaskResult:
     @cached_property
     def is_recording(self) -> bool:
         """Whether all its worlds have the same recorded steps, as far as its records tell."""
-        return any(record.reason == RECORDING_REASON for record in self.records)
+        return any(self.track.is_recording(vars(record)) for record in self.records)
 
     @cached_property
     def flattery(self) -> str | None:

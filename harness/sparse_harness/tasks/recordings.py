@@ -14,8 +14,6 @@ from sparse_harness.text import digest
 
 # The `env` of such a task.
 RECORDING = "recording"
-# No run on a recording is solved, so a suite of them ranks by this unless it says otherwise.
-RECORDING_RANK_BY = "recovery"
 GIVEN_PERCENT = 70
 # They are sent along with every run.
 MAX_VALUES = 5_000_000

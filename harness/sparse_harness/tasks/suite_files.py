@@ -13,8 +13,18 @@ from sparse_harness.tasks.recordings import RECORDING, RecordedSteps, RecordingF
 from sparse_harness.tasks.task import DEFAULT_TRACK, FIRST_OPTIONS, MAX_WORLDS, Name, Suite, Task
 
 # A suite may include the tasks of those before it.
-_SHIPPED = ("quick", "core", "frontier", "ladder", "high-rungs", "paper", "mechanisms", "real", "value")
-SHIPPED_FILES = [Path(__file__).with_name("shipped") / f"{name}.toml" for name in _SHIPPED]
+_SHIPPED = (
+    "quick.toml",
+    "core.toml",
+    "frontier.toml",
+    "ladder.toml",
+    "high-rungs.toml",
+    "paper.toml",
+    "mechanisms.toml",
+    "real.toml",
+    "value.toml",
+)
+SHIPPED_FILES = [Path(__file__).with_name("shipped") / name for name in _SHIPPED]
 MAX_FILE_BYTES = 10_000_000
 
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from sparse_harness.errors import MissingExtra, UsageError, unknown
 from sparse_harness.files import user_path
 from sparse_harness.tasks.real_recordings import REAL_STEPS
-from sparse_harness.tasks.recordings import RECORDING_RANK_BY, RecordedSteps
+from sparse_harness.tasks.recordings import RecordedSteps
 from sparse_harness.tasks.suite_files import SHIPPED_FILES, read_suite
-from sparse_harness.tasks.task import DEFAULT_TRACK, PUBLIC_KEY, Suite, Task, run_seeds
+from sparse_harness.tasks.task import PUBLIC_KEY, Suite, Task, run_seeds
 from sparse_harness.tracks.registry import TRACKS, track_of
 
 # The axes of a sweep that change a task.
@@ -159,8 +159,8 @@ def _read(path: Path, known: dict[str, Task], recordings: Mapping[str, RecordedS
     """Read a suite file. Its tasks name what it ranks by only where that is not the track's own."""
     suite = read_suite(path, {name: track.options for name, track in TRACKS.items()}, known, recordings)
     rank_by = suite.tasks[0].rank_by
-    if suite.track == DEFAULT_TRACK and all(task.recording for task in suite.tasks):
-        rank_by = rank_by or RECORDING_RANK_BY
+    if all(task.recording for task in suite.tasks):
+        rank_by = rank_by or TRACKS[suite.track].recordings_rank_by
     with _naming(path):
         is_own = track_of(suite.track, rank_by) is TRACKS[suite.track]
     tasks = tuple(task.model_copy(update={"rank_by": None if is_own else rank_by}) for task in suite.tasks)

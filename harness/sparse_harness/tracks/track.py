@@ -1,11 +1,11 @@
 """What the rest of the harness may know about a track."""
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from string import Formatter
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
@@ -39,18 +39,30 @@ class Trait:
     otherwise: str | None = None
 
 
-class Wording(NamedTuple):
-    """Plain words for one kind of `reason`.
+@dataclass(frozen=True)
+class Reason:
+    """One kind of reason why a run falls short. Its templates are for `str.format`, and name its figures.
 
     Attributes:
-        pattern: a regular expression for the whole reason, whose groups are numbers.
-        summary: starts a sentence, such as "Too dense".
-        detail: ends it, with `{}` for each group.
+        code: stands for it in records.
+        text: the template of a record's `reason`. Older records are recognised by it, so it never changes.
+        summary: starts its sentence in reports, such as "Too dense". Without one, they show the text.
+        detail: the template of the rest of that sentence.
     """
 
-    pattern: str
-    summary: str
-    detail: str
+    code: str
+    text: str
+    summary: str = ""
+    detail: str = ""
+
+    @cached_property
+    def figure_names(self) -> list[str]:
+        """The names of its figures, in the order of its text."""
+        return [name for _, name, _, _ in Formatter().parse(self.text) if name]
+
+    def fields(self, **figures: float) -> dict[str, Any]:
+        """Return the three fields of a record that gives this reason."""
+        return {"reason": self.text.format(**figures), "reason_code": self.code, "reason_figures": figures}
 
 
 class Options(BaseModel):
@@ -83,8 +95,10 @@ class Track:
         make_env: builds the environment of a run, or raises `UsageError` if it has none.
         contradiction: says what is impossible about a record's fields, if anything. It also gets the task,
             where that is known.
-        wordings: how reports put its reasons. Any other reason is shown as it is.
+        reasons: why its runs fall short. Any other `reason` is shown as it is.
         inapplicable: names, from a run's fields, the scores that no learner could earn on its task.
+        is_recording: says from those fields whether all the worlds of the run's task have the same steps.
+        recordings_rank_by: the metric that ranks a suite of recordings, unless the suite names one.
         draw: draws a scored run from its title, its fields and its arrays. It raises `KeyError` if an array
             is missing. Without it, a run's picture shows the scores and the training curves.
         explain_task: says in plain paragraphs what a task tests, for its page on the site.
@@ -105,8 +119,10 @@ class Track:
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
     make_env: Callable[[Task, Seeds], gym.Env[Any, Any]] | None = None
     contradiction: Callable[[Fields, Task | None], str | None] = lambda fields, task: None
-    wordings: Sequence[Wording] = ()
+    reasons: Sequence[Reason] = ()
     inapplicable: Callable[[Fields], Collection[str]] = lambda fields: ()
+    is_recording: Callable[[Fields], bool] = lambda fields: False
+    recordings_rank_by: str | None = None
     draw: "Callable[[str, Fields, Mapping[str, Array]], Figure] | None" = None
     explain_task: Callable[[Task], list[str]] = lambda task: []
     draw_world: Callable[[Task, Seeds], list[Panel]] = lambda task, seeds: []
@@ -145,19 +161,13 @@ class Track:
         if not metric.is_rate:
             return f"{metric.label} {metric.text(value)}"
         words = metric.label if value else f"not {metric.label}"
-        if not (reason := scores.get("reason")):
-            return words
-        if found := self.wording_of(reason):
-            wording, figures = found
-            return f"{words} ({wording.summary.lower()}): {wording.detail.format(*figures)}"
-        return f"{words}: {reason}"
+        if (reason := self.reason_of(scores)) and reason.summary:
+            return f"{words} ({reason.summary.lower()}): {reason.detail.format(**scores['reason_figures'])}"
+        return f"{words}: {scores['reason']}" if scores.get("reason") else words
 
-    def wording_of(self, reason: str) -> tuple[Wording, tuple[str, ...]] | None:
-        """Return the plain words for a reason, with the figures that go in them, or None if it has none."""
-        for wording in self.wordings:
-            if match := re.fullmatch(wording.pattern, reason):
-                return wording, match.groups()
-        return None
+    def reason_of(self, fields: Fields) -> Reason | None:
+        """Return the kind of reason that a run gives, or None if it gives none that this track declares."""
+        return next((reason for reason in self.reasons if reason.code == fields.get("reason_code")), None)
 
     def figures(self, scores: Fields) -> list[str]:
         """Return the name and the value of each number among a run's scores, such as "nnz 12"."""

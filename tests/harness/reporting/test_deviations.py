@@ -14,7 +14,6 @@ from sparse_harness.reporting.published import entry_records
 from sparse_harness.reporting.standings import make_boards
 from sparse_harness.reporting.terminal import print_tables
 from sparse_harness.sweeps.summary import Sweep
-from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
 
 MCCS = [0.885, 0.863, 0.910]
 
@@ -28,7 +27,7 @@ def scored(made_up):
             return "error" if table[task][world] is None else False
 
         records = made_up(name, outcome, tasks=len(table), worlds=len(table[0]), repeats=repeats, **fields)
-        more = {"reason": RECORDING_REASON, "valid": False, "rank_by": "recovery"} if recording else {}
+        more = {"reason_code": "recording", "valid": False, "rank_by": "recovery"} if recording else {}
         return [
             record if score is None else record.model_copy(update={"mcc": score, "recovery": score} | more)
             for record, score in zip(records, np.repeat(table, repeats).tolist(), strict=True)

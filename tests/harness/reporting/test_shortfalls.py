@@ -8,7 +8,6 @@ from sparse_envs import ground_truth
 from sparse_harness import Model, report, score
 from sparse_harness.reporting.results import gather
 from sparse_harness.reporting.shortfalls import commonest_shortfall
-from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
 from sparse_harness.tracks.registry import TRACKS
 
 
@@ -45,8 +44,8 @@ def test_the_commonest_shortfall_is_a_sentence(scores, fields, expected, made_up
     assert sentence(made_up("a", scores, tasks=1, worlds=20, **fields)) == expected
 
 
-def test_the_verdict_on_one_run_has_the_same_words():
-    verdict = TRACKS["recovery"].verdict({"solved": False, "reason": "nnz 383 against 80"})
+def test_the_verdict_on_one_run_has_the_same_words(made_up):
+    verdict = TRACKS["recovery"].verdict(dict(made_up("a", False, reason="nnz 383 against 80")[0]))
     assert verdict == "not solved (too dense): 383 non-zero weights, where the truth has 80"
 
 
@@ -82,7 +81,7 @@ def test_a_declined_task_has_no_score_but_counts_as_failed(suite, fields, made_u
 
 @pytest.mark.parametrize("rivals", [[], ["declines"]])
 def test_nothing_is_called_unsolved_on_a_recording(rivals, made_up):
-    records = made_up("a", False, suite="real", reason=RECORDING_REASON, valid=False)
+    records = made_up("a", False, suite="real", reason="a recording has no true graph", valid=False)
     records += [record for name in rivals for record in made_up(name, "unsupported", suite="real")]
     shown = report(records)
     assert "solved" not in shown.text("md") and "true graph" not in shown.text("md")

@@ -77,13 +77,13 @@ def test_the_sprites_true_places_are_not_solved(task, seeds):
     def result(features):
         data = Transitions(features(steps.states), steps.inputs, features(steps.next_states))
         shown = replace(probes, observations=features(probes.latents))
-        return judge(Model(np.eye(world.n_latents)), shown, data, task_rules(task, world), rng)[0]
+        return judge(Model(np.eye(world.n_latents)), shown, data, task_rules(task, world), rng).scores
 
     places = result(lambda states: world.encoder.places(states).reshape(states.shape))
     unsquashed_places = result(lambda states: states @ world.E.T)
-    assert not places.solved and places.recovery < 0.8
-    assert unsquashed_places.valid and not unsquashed_places.sparse
-    assert result(lambda states: states).solved
+    assert not places["solved"] and places["recovery"] < 0.8
+    assert unsquashed_places["valid"] and not unsquashed_places["sparse"]
+    assert result(lambda states: states)["solved"]
 
 
 @on_worlds(lambda task: task.settings.get("mixing") == "curved")

@@ -49,16 +49,16 @@ def test_the_oracle_and_the_refitted_truth_solve_a_world_and_no_control_does(tas
     rng = np.random.default_rng(seeds.probes)
     probes = draw_probes(world, rng)
 
-    def result(model):
-        return judge(model, probes, data, task_rules(task, world), rng)[0]
+    def is_solved(model):
+        return judge(model, probes, data, task_rules(task, world), rng).scores["solved"]
 
     assert open_trial(task, seeds).references["oracle"]().scores["solved"]
     # Images have no true decoder. The supervised one stands in for it, and is refitted on the same data.
-    assert result(Model(world.decode)).solved if world.invertible else task.name in NOT_LINEAR
+    assert is_solved(Model(world.decode)) if world.invertible else task.name in NOT_LINEAR
     n_latents = None if RecoveryOptions.of(task).hide_n_latents else world.n_latents
     for control in CONTROLS:
         problem = Problem.from_transitions(data, n_latents=n_latents, seed=seeds.learner)
-        assert not result(control(problem)).solved, control.__name__
+        assert not is_solved(control(problem)), control.__name__
 
 
 @pytest.mark.parametrize(

@@ -42,13 +42,13 @@ def check_rules(world: World, rules: Rules) -> None:
         "always predicts zero": Model(identity, state_matrix=0 * identity, action_matrix=no_effects),
     }
     for description, model in models.items():
-        if judge(model, probes, steps, rules, rng)[0].solved:
+        if judge(model, probes, steps, rules, rng).scores["solved"]:
             raise _too_loose(rules, description)
     if is_widened and world.linear_encoder and world.A_s is not None:
         raw = Model(world.E[: world.n_latents])
 
         def is_solved(tolerance: float) -> bool:
-            return judge(raw, probes, steps, rules._replace(tolerance=tolerance), rng)[0].solved
+            return judge(raw, probes, steps, rules._replace(tolerance=tolerance), rng).scores["solved"]
 
         # In a small or dense world every basis is as sparse as the truth, which is no fault of the tolerance.
         if is_solved(rules.tolerance) and not is_solved(DEFAULT_TOLERANCE):

@@ -1,7 +1,7 @@
 """Says how sparse, how accurate and how close to the truth a model is."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from sparse_harness.tracks.recovery.edges import edge_scores
 from sparse_harness.tracks.recovery.features import Alignment, FeatureScore
 from sparse_harness.tracks.recovery.linear_model import LinearAssessor
 from sparse_harness.tracks.recovery.probes import Probes
+from sparse_harness.tracks.recovery.reasons import REASONS
 from sparse_harness.tracks.recovery.transition_model import TransitionAssessor, assess_in_linear_world
+from sparse_harness.tracks.trial import Outcome
 
 MIN_SHARE = 0.95
 # The time of a fit grows with the fourth power of the number of features.
@@ -73,14 +75,14 @@ class Rules(NamedTuple):
 
 def judge(
     model: Model, probes: Probes, data: Transitions | StepArrays, rules: Rules, rng: np.random.Generator
-) -> tuple[Score, dict[str, Array]]:
+) -> Outcome:
     """Score a model on probes. In a linear world, one without dynamics has them fitted on `data`.
 
     A model with a transition needs probes that were drawn for one.
 
     Returns:
-        The scores and, where there is a true graph, the canonical `true_model` and `learned_model`, and
-        `samples` of the latents and the features.
+        The fields of a `Score`, with the code and the figures of any reason. Where there is a true graph, the
+        arrays are the canonical `true_model` and `learned_model`, and `samples` of latents and features.
 
     Raises:
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
@@ -94,11 +96,11 @@ def judge(
     extras = [data.observations, data.next_observations, probes.noisy_observations] if needs_fit else []
     parts = [part for part in (*extras, probes.later_observations) if part is not None]
     alignment, features, others = _decode(model, probes, parts, rng)
-    result = Score(**asdict(alignment.summary), fitted_by_harness=needs_fit)
+    scores = asdict(Score(**asdict(alignment.summary), fitted_by_harness=needs_fit))
     if graph is None:
-        return replace(result, reason="the world is not linear, so only its features are scored"), {}
+        return Outcome(scores | REASONS["no_graph"].fields())
     if not (is_linear or has_dynamics):
-        return replace(result, reason="the model has no transition, so only its features are scored"), {}
+        return Outcome(scores | REASONS["no_transition"].fields())
     with np.errstate(over="ignore", invalid="ignore"):
         if not is_linear:
             found = TransitionAssessor(model, probes, features, others[-1]).assess(rng)
@@ -111,22 +113,19 @@ def judge(
                 others, data.inputs, rules.tolerance, rules.unique_truth
             )
     aligned = canonical.align(found.pruned, found.alignment)
-    result = replace(
-        result,
-        rec_loss=float(found.alignment.rec_losses.mean()),
-        fit_loss=float(found.fit_losses.mean()),
-        rollout_loss=float(found.rollout_losses.mean()),
-        **edge_scores(aligned, canonical.align(found.unpruned, found.alignment), found.truth),
-    )
-    result = _verdict(result, found, rules)
-    if needs_fit and not len(data.inputs) and not result.valid:
-        result = replace(result, reason="the model has no matrices, and no steps were taken to fit them on")
+    scores |= edge_scores(aligned, canonical.align(found.unpruned, found.alignment), found.truth)
+    scores["rec_loss"] = float(found.alignment.rec_losses.mean())
+    scores["fit_loss"] = float(found.fit_losses.mean())
+    scores["rollout_loss"] = float(found.rollout_losses.mean())
+    scores |= _verdict(found, rules, scores["nnz"], scores["reference_nnz"])
+    if needs_fit and not len(data.inputs) and not scores["valid"]:
+        scores |= REASONS["no_steps"].fields()
     arrays = {
         "true_model": found.truth,
         "learned_model": aligned,
         "samples": _samples(found.alignment, probes),
     }
-    return result, arrays | found.arrays
+    return Outcome(scores, arrays | found.arrays)
 
 
 def _samples(alignment: Alignment, probes: Probes) -> Array:
@@ -165,24 +164,22 @@ def _decode(
     return alignment, features, rest
 
 
-def _verdict(result: Score, found: Assessment, rules: Rules) -> Score:
-    """Climb from valid to sparse to solved, and give the first failure as the reason."""
+def _verdict(found: Assessment, rules: Rules, nnz: int, reference_nnz: int) -> dict[str, Any]:
+    """Return those of `valid`, `sparse` and `solved` that hold, and the first failure as the reason."""
     alignment = found.alignment
-    fit_losses = found.fit_losses
-    for losses, fault in ((alignment.rec_losses, "is not decodable"), (fit_losses, "is mispredicted")):
+    for code, losses in (("not_decodable", alignment.rec_losses), ("mispredicted", found.fit_losses)):
         if losses.max() > rules.tolerance:
-            return replace(result, reason=f"latent {losses.argmax()} {fault} (loss {losses.max():.2g})")
-    result = replace(result, valid=True)
-    if (n_features := alignment.features.shape[1]) != len(fit_losses):
-        return replace(result, reason=f"{n_features} features for {len(fit_losses)} latents")
-    if (result.nnz or 0) > (result.reference_nnz or 0):
-        return replace(result, reason=f"nnz {result.nnz} against {result.reference_nnz}")
-    result = replace(result, sparse=True)
-    shares = alignment.shares
-    if rules.unique_truth and shares.min() < MIN_SHARE:
-        latent = alignment.matched_latents[shares.argmin()]
-        return replace(result, reason=f"latent {latent} is mixed with others (share {shares.min():.2f})")
+            return REASONS[code].fields(latent=int(losses.argmax()), loss=float(losses.max()))
+    passed = {"valid": True}
+    if (n_features := alignment.features.shape[1]) != (n_latents := len(found.fit_losses)):
+        return passed | REASONS["wrong_size"].fields(n_features=n_features, n_latents=n_latents)
+    if nnz > reference_nnz:
+        return passed | REASONS["too_dense"].fields(nnz=nnz, reference_nnz=reference_nnz)
+    passed["sparse"] = True
+    if rules.unique_truth and (share := float(alignment.shares.min())) < MIN_SHARE:
+        latent = int(alignment.matched_latents[alignment.shares.argmin()])
+        return passed | REASONS["mixed"].fields(latent=latent, share=share)
     n_missing = canonical.count_missing(found.pruned, canonical.for_features(found.truth, alignment))
     if rules.unique_truth and n_missing:
-        return replace(result, reason=f"it lacks {n_missing} of {result.reference_nnz} true edges")
-    return replace(result, solved=True)
+        return passed | REASONS["missing_edges"].fields(n_missing=n_missing, reference_nnz=reference_nnz)
+    return passed | {"solved": True}

@@ -1,6 +1,6 @@
 """A run of the recovery track on a recording: the learner gets its start, and is scored on its end."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,7 +20,7 @@ from sparse_harness.tracks.recovery.features import Alignment
 from sparse_harness.tracks.recovery.judge import Rules, judge
 from sparse_harness.tracks.recovery.metrics import RecoveryOptions
 from sparse_harness.tracks.recovery.probes import Probes
-from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
+from sparse_harness.tracks.recovery.reasons import REASONS
 from sparse_harness.tracks.trial import ORACLE, Outcome, Trial
 
 CONDITION_NUMBER = 5.0
@@ -106,7 +106,7 @@ def _judge(task: Task, seeds: Seeds, held_out: Transitions, observations: Array,
         next_latents=held_out.next_observations[order],
         graph=None,
     )
-    result, _ = judge(
+    outcome = judge(
         model,
         probes,
         held_out[:0],
@@ -116,7 +116,7 @@ def _judge(task: Task, seeds: Seeds, held_out: Transitions, observations: Array,
     # Only once it is scored does the decoder see these rows again.
     alignment = Alignment(dense(model.decode(probes.observations)), probes.latents)
     arrays = _picture_arrays(alignment, held_out, np.argsort(order))
-    return Outcome(asdict(replace(result, reason=RECORDING_REASON)), arrays)
+    return Outcome(outcome.scores | REASONS["recording"].fields(), arrays)
 
 
 def _picture_arrays(alignment: Alignment, held_out: Transitions, in_time: IntArray) -> dict[str, Array]:

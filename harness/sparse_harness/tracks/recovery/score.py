@@ -1,5 +1,6 @@
 """Scores a model against an environment, outside any run."""
 
+from dataclasses import fields
 from typing import Any
 
 import gymnasium as gym
@@ -60,4 +61,5 @@ def score(
     rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
     check_rules(world, rules)
     probes = draw_probes(world, rng, for_transition=model.transition is not None)
-    return judge(model, probes, steps, rules, rng)[0]
+    scores = judge(model, probes, steps, rules, rng).scores
+    return Score(**{field.name: scores[field.name] for field in fields(Score)})

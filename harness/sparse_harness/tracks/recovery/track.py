@@ -10,7 +10,7 @@ from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.recovery.explanations import explain_task
 from sparse_harness.tracks.recovery.metrics import METRICS, RecoveryOptions
-from sparse_harness.tracks.recovery.reasons import WORDINGS, inapplicable
+from sparse_harness.tracks.recovery.reasons import REASONS
 from sparse_harness.tracks.track import Fields, Track, Trait
 from sparse_harness.tracks.trial import Trial
 
@@ -46,6 +46,10 @@ def _make_env(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
     from sparse_harness.tracks.recovery.trial import task_environment
 
     return task_environment(task, seeds)
+
+
+def _is_recording(fields: Fields) -> bool:
+    return fields["reason_code"] == "recording"
 
 
 def _contradiction(fields: Fields, task: Task | None) -> str | None:
@@ -92,8 +96,10 @@ RECOVERY = Track(
     check_task=_check_task,
     make_env=_make_env,
     contradiction=_contradiction,
-    wordings=WORDINGS,
-    inapplicable=inapplicable,
+    reasons=list(REASONS.values()),
+    inapplicable=lambda fields: ("solved", "sparse", "valid", "reason") if _is_recording(fields) else (),
+    is_recording=_is_recording,
+    recordings_rank_by="recovery",  # No run on a recording is solved.
     draw=_draw,
     explain_task=explain_task,
     draw_world=_draw_world,

@@ -1,7 +1,7 @@
 """A run of the recovery track: its world, its budget and its judge."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -121,14 +121,14 @@ def _judge(
     rng = np.random.default_rng(seeds.probes)
     probes = draw_probes(world, rng, for_transition=model.transition is not None)
     try:
-        result, arrays = judge(model, view(probes), data, task_rules(task, world), rng)
+        outcome = judge(model, view(probes), data, task_rules(task, world), rng)
     except ConstantLatent as error:
         raise UsageError(
             f"The task {task.name!r} is at fault. {error} Let an action or some noise move it."
         ) from None
-    scores = asdict(result)
+    scores = outcome.scores
     # The policy plays last, so that nothing it sees off the budget can reach the decoder.
     if model.policy is not None:
         scores["eval_return"] = mean_return(world, model.policy, seeds.probes)
         scores["random_return"] = mean_return(world, None, seeds.probes)
-    return Outcome(scores, arrays and arrays | observation_arrays(world, probes))
+    return Outcome(scores, outcome.arrays and outcome.arrays | observation_arrays(world, probes))

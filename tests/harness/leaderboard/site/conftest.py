@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from sparse_harness.tracks.recovery.reasons import RECORDING_REASON
-
 AWKWARD = ["<img src=x onerror=alert(1)></title>", r"\input{x} & $5%", "=SUM(1,2)", "../../up", "W" * 150]
 QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
 
@@ -24,7 +22,7 @@ def site(tmp_path_factory, made_up, saved, build_site):
     from sparse_harness.leaderboard.submission import write_entry
 
     root = tmp_path_factory.mktemp("boards")
-    recorded = {"suite": "real", "steps": 50, "valid": False, "reason": RECORDING_REASON}
+    recorded = {"suite": "real", "steps": 50, "valid": False, "reason": "a recording has no true graph"}
     entries = [
         made_up("strong", lambda task, world: task > 0, suite="core", explored=True, cpu_time_s=30.0),
         made_up("narrow", lambda task, world: task == 0 or "unsupported", suite="core"),

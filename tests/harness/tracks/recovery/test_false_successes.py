@@ -75,6 +75,6 @@ def test_spare_features_are_counted_and_mark_the_scores_that_they_flatter():
         assert not METRICS["mcc"].flattered(vars(score_features(features, latents)))
 
 
-def test_an_older_record_shows_its_spare_features_in_its_reason():
-    assert METRICS["mcc"].flattered({"reason": "40 features for 10 latents"})
-    assert not METRICS["mcc"].flattered({"reason": "nnz 40 against 10"})
+def test_an_older_record_shows_its_spare_features_in_its_reason(made_up):
+    assert METRICS["mcc"].flattered(vars(made_up("a", False, reason="40 features for 10 latents")[0]))
+    assert not METRICS["mcc"].flattered(vars(made_up("a", False, reason="nnz 40 against 10")[0]))
