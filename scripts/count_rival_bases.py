@@ -17,7 +17,7 @@ from sparse_baselines.basis_search.polish import polish
 from sparse_baselines.basis_search.system import MIN_ENTRY, System, unit_rows
 from sparse_baselines.steps import Steps
 from sparse_baselines.whitening import whiten_features
-from sparse_envs.dynamics.linear import rivals
+from sparse_envs.dynamics import rival_bases
 from sparse_harness import Model
 from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.recovery.trial import task_world
@@ -54,6 +54,6 @@ if __name__ == "__main__":
     n_worlds = int(sys.argv[1]) if len(sys.argv) > 1 else 20
     print(f"Worlds with a rival, of {n_worlds}: task, single shears screened, full screen")
     for name in TASKS:
-        with patch.object(rivals, "MAX_EXCESS", 0):
+        with patch.object(rival_bases, "MAX_EXCESS", 0):
             before = sum(has_confirmed_rival(name, index) for index in range(n_worlds))
         print(name, before, sum(has_confirmed_rival(name, index) for index in range(n_worlds)), flush=True)

@@ -1,11 +1,33 @@
 """Gymnasium environments with a hidden sparse world behind a hidden encoder. Importing registers them."""
 
+import gymnasium as gym
+
 from sparse_envs import games
-from sparse_envs.dynamics.linear.own_matrices import RivalBasisWarning
-from sparse_envs.registry import register_all
+from sparse_envs.dynamics.linear_families import RivalBasisWarning
 from sparse_envs.world import World, ground_truth
 
 __version__ = "0.2.0"
 __all__ = ["RivalBasisWarning", "World", "games", "ground_truth"]
 
-register_all()
+_SIMULATED = (
+    "VectorIncrement",
+    "SparseBandit",
+    "SparsePassive",
+    "SparseLinear",
+    "LockedIncrement",
+    "CombinationLock",
+    "SparseMechanisms",
+)
+
+# Entry points are strings, so that nothing loads before it is made.
+for _name in _SIMULATED:
+    # These check order and actions themselves, and the two wrappers would cost more than a step.
+    gym.register(
+        f"{_name}-v0",
+        entry_point=f"sparse_envs.envs:{_name}Env",
+        vector_entry_point=f"sparse_envs.envs:{_name}VectorEnv",
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+gym.register("OpenSpiel-v0", entry_point="sparse_envs.games.single:OpenSpielEnv")
+gym.register("sparse_envs/PuddleWorld-v0", entry_point="sparse_envs.control.puddle_world:PuddleWorldEnv")

@@ -1,10 +1,184 @@
 """The single and the native vector environment of every family of dynamics."""
 
-from sparse_envs.dynamics.linear.families import bandit, combination_lock, increment, linear, locked, passive
-from sparse_envs.dynamics.mechanisms.family import mechanisms
-from sparse_envs.simulation.single import SimulatedEnv
-from sparse_envs.simulation.vector import SimulatedVectorEnv
-from sparse_envs.simulation.world import Family
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+
+from sparse_envs.arguments import check_count
+from sparse_envs.arrays import Array, BoolArray, as_array
+from sparse_envs.batch import Start
+from sparse_envs.dynamics.linear_families import bandit, combination_lock, increment, linear, locked, passive
+from sparse_envs.dynamics.mechanisms import mechanisms
+from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
+from sparse_envs.simulation import Family, make_world
+from sparse_envs.specs import WorldSpec
+from sparse_envs.vector import BatchVectorEnv, Info
+
+MAX_COPIES = 2**20
+
+MAX_STATE = 1e12
+
+
+class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
+    """A world of a subclass's `family`. `world_seed` fixes the world, and `reset(seed=)` only the episode.
+
+    Args:
+        render_mode: None, `"ansi"` or `"rgb_array"`.
+        arguments: those of the world, which docs/environments.md lists.
+
+    Raises:
+        ValueError: for an argument that is unknown or out of range.
+    """
+
+    metadata = RENDER_METADATA
+    family: Family
+
+    def __init__(self, *, render_mode: str | None = None, **arguments: Any) -> None:
+        self.render_mode = checked_render_mode(render_mode)
+        self._world = make_world(type(self).family, arguments)
+        self.observation_space = self._world.observation_space
+        self.action_space = self._world.action_space
+        self._state: Array | None = None
+        self._time = 0
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[NDArray[Any], Info]:
+        """Start an episode. Return its first observation, and an info like a step's, with `inputs` of 0.
+
+        Args:
+            seed: of this episode and the later ones.
+            options: `{"state": s}` starts from the latent state `s`, of shape `(n_latents,)`.
+
+        Raises:
+            ValueError: for a state of another shape, or one that is not finite.
+        """
+        chosen = _chosen_state(options, (self._world.n_latents,))
+        super().reset(seed=seed)
+        self._episode = self._world.draw_episodes(1, self.np_random)
+        self._state = state = self._episode.starts[0] if chosen is None else chosen
+        self._time = 0
+        return self._observe(state), self._info(np.zeros(self._world.n_inputs))
+
+    def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, Info]:
+        """Take an action. The info has the `inputs` that drove the step, and any `action_mask`.
+
+        Raises:
+            ResetNeeded: if no episode is under way.
+            ValueError: for an action outside the space.
+        """
+        dynamics = self._world.dynamics
+        if self._state is None or self._time == dynamics.horizon:
+            raise ResetNeeded("No episode is under way. Call reset before step.")
+        all_noise = self._episode.process_noise
+        noise = None if all_noise is None else all_noise[0, self._time]
+        self._state, reward, inputs = dynamics.step(self._state, dynamics.actions.checked(action), noise)
+        self._time += 1
+        info = self._info(inputs)
+        return self._observe(self._state), float(reward), False, self._time == dynamics.horizon, info
+
+    def action_masks(self) -> BoolArray:
+        """Return the `(n_actions,)` mask of the actions that are legal now."""
+        if self._world.masked:
+            return self._world.dynamics.legal(self._current_state())
+        return np.ones(self._world.n_actions, dtype=bool)
+
+    def render(self) -> Any:
+        """Draw the current observation in `render_mode`."""
+        return self.render_mode and render(self.render_mode, self._observe(self._current_state()))
+
+    def _info(self, inputs: Array) -> Info:
+        """Recorders such as Minari's need the same keys from `reset` as from `step`."""
+        if self._world.masked:
+            return {"inputs": inputs, "action_mask": self.action_masks()}
+        return {"inputs": inputs}
+
+    def _current_state(self) -> Array:
+        if self._state is None:
+            raise ResetNeeded("Call reset first.")
+        return self._state
+
+    def _observe(self, state: Array) -> NDArray[Any]:
+        clean = self._world.encoder.encode(state)
+        noise = self._episode.observation_noise
+        return clean if noise is None else clean + self._world.observation_noise * noise[0, self._time]
+
+
+class SimulatedVectorEnv(WorldSpec, BatchVectorEnv):
+    """Copies of one world of a subclass's `family`. With equal seeds it equals `SyncVectorEnv` step for step.
+
+    `reset(options={"state": s})` takes one latent state for all the copies, or a row for each.
+
+    Args:
+        num_envs: the number of copies.
+        autoreset_mode: as for Gymnasium's own vector environments.
+        max_episode_steps: truncates episodes before the horizon, as in `gym.make`. None or -1 sets no limit.
+        render_mode, arguments: as for `SimulatedEnv`.
+
+    Raises:
+        ValueError: for an argument that is unknown or out of range, or for too many copies.
+    """
+
+    metadata = {**RENDER_METADATA, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    family: Family
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
+        **arguments: Any,
+    ) -> None:
+        self.render_mode = checked_render_mode(render_mode)
+        self._world = world = make_world(type(self).family, arguments)
+        num_envs = check_count("num_envs", num_envs, 1, MAX_COPIES)
+        self._copies = world.batch(num_envs, self.np_random)
+        if max_episode_steps not in (None, -1):
+            limit = check_count("max_episode_steps", max_episode_steps, 1)
+            self._copies.episode_length = min(limit, world.horizon)
+        super().__init__(
+            self._copies,
+            num_envs,
+            world.observation_space,
+            world.n_inputs,
+            world.action_space,
+            autoreset_mode,
+        )
+
+    def render(self) -> Any:
+        """Draw each copy's current observation in `render_mode`, and return them as a tuple."""
+        if self._observations is None:
+            raise ResetNeeded("Call reset first.")
+        return self.render_mode and tuple(render(self.render_mode, seen) for seen in self._observations)
+
+    def _longest_episode(self) -> int:
+        return self._copies.episode_length
+
+    def _start(self, chosen: BoolArray, seed: Any, options: Info | None) -> Start:
+        shape = (self.num_envs, self._world.n_latents)
+        state = _chosen_state(options, shape[1:], shape)
+        self._seed(seed, chosen)
+        states = None if state is None else np.broadcast_to(state, shape)[chosen]
+        return self._copies.reset(np.flatnonzero(chosen), states)
+
+    def _seed(self, seed: Any, chosen: BoolArray) -> None:
+        if seed is None:
+            return
+        if np.ndim(seed) == 0:
+            gym.vector.VectorEnv.reset(self, seed=int(seed))
+            seed = range(seed, seed + self.num_envs)
+        if len(seed) != self.num_envs:
+            raise ValueError(f"Got {len(seed)} seeds for {self.num_envs} copies. Give one, or one each.")
+        world = self._world
+        if world.start_factor is None and world.noise_factor is None and not world.observation_noise:
+            return  # Nothing is random, and a million generators would take ten seconds to make.
+        for copy in np.flatnonzero(chosen):
+            if seed[copy] is not None:
+                self._copies.generators[copy] = np.random.default_rng(seed[copy])
 
 
 def _classes(name: str, family: Family) -> tuple[type, type]:
@@ -21,3 +195,24 @@ SparseBanditEnv, SparseBanditVectorEnv = _classes("SparseBandit", bandit)
 SparsePassiveEnv, SparsePassiveVectorEnv = _classes("SparsePassive", passive)
 SparseLinearEnv, SparseLinearVectorEnv = _classes("SparseLinear", linear)
 SparseMechanismsEnv, SparseMechanismsVectorEnv = _classes("SparseMechanisms", mechanisms)
+
+
+def _chosen_state(options: dict[str, Any] | None, *shapes: tuple[int, ...]) -> Array | None:
+    """Return a float64 copy of `options["state"]`, or None if there is none.
+
+    Raises:
+        ValueError: unless it has one of `shapes`, and holds real numbers of size at most `MAX_STATE`.
+    """
+    given = (options or {}).get("state")
+    if given is None:
+        return None
+    wanted = f"Use real numbers in the shape {' or '.join(map(str, shapes))}."
+    try:
+        state = as_array(given).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        raise ValueError(f"options['state'] is not an array of real numbers. {wanted}") from None
+    if state.shape not in shapes:
+        raise ValueError(f"options['state'] has shape {state.shape}. {wanted}")
+    if not (abs(state) <= MAX_STATE).all():
+        raise ValueError(f"options['state'] holds a NaN or a value past {MAX_STATE:g}. Use smaller numbers.")
+    return state

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparse_envs.arrays import Array, BoolArray, as_array
 from sparse_envs.batch import WorldBatch
-from sparse_envs.dynamics.base import Dynamics
-from sparse_envs.encoders.base import Encoder
-from sparse_envs.encoders.warped import Warp, WarpedEncoder
+from sparse_envs.dynamics.base import WorldDynamics
+from sparse_envs.encoders.linear import Encoder
+from sparse_envs.encoders.networks import Warp, WarpedEncoder
 
 
-class Probes(NamedTuple):
+class LatentProbes(NamedTuple):
     """States and inputs met under the covering policy, and the next states without noise, a row each."""
 
     states: Array
@@ -35,7 +35,7 @@ class World(ABC):
         unique_truth: whether a sparse model must also be aligned with the latents to count as solved.
     """
 
-    dynamics: Dynamics
+    dynamics: WorldDynamics
     encoder: Encoder
     observation_noise: float = 0.0
     unique_truth: bool = True
@@ -169,7 +169,7 @@ class World(ABC):
         """Return `n_copies` of this world, whose episodes draw from `rng`."""
 
     @abstractmethod
-    def probes(self, n_probes: int, rng: np.random.Generator) -> Probes:
+    def probes(self, n_probes: int, rng: np.random.Generator) -> LatentProbes:
         """Return at least `n_probes` steps of the covering policy, in episodes that draw from `rng`.
 
         The result has the arrays `states`, `inputs` and `next_states`. The last are without noise.

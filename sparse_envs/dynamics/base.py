@@ -1,17 +1,22 @@
-"""What every kind of dynamics tells a world."""
+"""What every kind of dynamics tells a world, and the episodes of those that an equation gives."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from sparse_envs.action_spaces import Actions
 from sparse_envs.arrays import Array, BoolArray, ReadOnlyArrays
-from sparse_envs.dynamics.actions import Actions
+from sparse_envs.draws import world_stream
+
+N_SAMPLED_STATES = 4096
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Dynamics(ReadOnlyArrays, ABC):
+class WorldDynamics(ReadOnlyArrays, ABC):
     """How a latent state moves under inputs. Read-only.
 
     Attributes:
@@ -71,6 +76,125 @@ class Dynamics(ReadOnlyArrays, ABC):
         """Return each latent's mean and `scale`, each of shape `(n_latents,)`, by default in the sample."""
         states = self.sample_states(world_seed)
         return states.mean(axis=0), scale(states.std(axis=0))
+
+
+class Episodes(NamedTuple):
+    """All that is random in episodes, a row each. Drawn at the start, so that batching cannot change it.
+
+    Attributes:
+        starts: `(n_episodes, n_latents)`.
+        process_noise: `(n_episodes, horizon, n_latents)`, or None without it.
+        observation_noise: `(n_episodes, horizon + 1, n_noisy)` of deviation 1, or None without it.
+    """
+
+    starts: Array
+    process_noise: Array | None
+    observation_noise: Array | None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EquationDynamics(WorldDynamics):
+    """The start, the noise and the step that all such dynamics share. A subclass gives its equation.
+
+    The step is `s' = transition(s, u) + noise`, in episodes of a fixed length. Every method takes one state
+    `(n_latents,)` or many `(n_copies, n_latents)`.
+
+    Attributes:
+        start_factor: `L` of the initial state's covariance `L L^T`, or None to start at 0.
+        noise_factor: the same for the process noise, or None without it.
+        laplace: whether that noise is `L` times Laplace variables instead of Gaussian ones.
+        reward_weights: `(n_latents,)`, whose product with the state is the reward; None where a subclass
+            has its own `rewards`.
+    """
+
+    start_factor: Array | None = None
+    noise_factor: Array | None = None
+    laplace: bool = False
+    reward_weights: Array | None = None
+
+    def rewards(self, states: Array, actions: Any) -> Any:
+        """Return the `(...)` rewards for taking `actions` in `states`."""
+        assert self.reward_weights is not None
+        return self.reward_weights.dot(states.T)
+
+    def legal(self, states: Array) -> BoolArray:
+        """Return the `(..., n_actions)` masks of the legal actions. A `masked` subclass gives its own."""
+        return np.ones((*states.shape[:-1], self.actions.n), dtype=bool)
+
+    def step(self, states: Array, actions: Any, noise: Array | None) -> tuple[Array, Any, Array]:
+        """Return the next states, the rewards and the inputs. An illegal action changes nothing.
+
+        Args:
+            noise: the process noise of this step, in the shape of `states`, or None.
+        """
+        inputs = self.actions.inputs(actions)
+        next_states = self._move(states, inputs)
+        if noise is not None:
+            next_states += noise
+        rewards = self.rewards(states, actions)
+        if not self.masked:
+            return next_states, rewards, inputs
+        legal: Any = (self.legal(states) * inputs).any(axis=-1)
+        np.copyto(next_states, states, where=~legal[..., None])
+        return next_states, rewards * legal, inputs * legal[..., None]
+
+    def draw_episodes(self, generators: Sequence[np.random.Generator], n_noisy: int = 0) -> Episodes:
+        """Draw one episode from each generator in turn, with noise for `n_noisy` observations a step."""
+        n_episodes = len(generators)
+        n_for_start = self.n_latents * (self.start_factor is not None)
+        n_for_steps = self.horizon * self.n_latents * (self.noise_factor is not None)
+        n_for_states = n_for_start + n_for_steps
+        units = np.empty((n_episodes, n_for_states + (self.horizon + 1) * n_noisy))
+        if units.size:
+            for rng, row in zip(generators, units, strict=True):
+                self._fill(row, slice(n_for_start, n_for_states), rng)
+        starts = np.zeros((n_episodes, self.n_latents))
+        process = observation = None
+        if self.start_factor is not None:
+            starts = (self.start_factor @ units[:, :n_for_start, None])[..., 0]
+        if self.noise_factor is not None:
+            process = units[:, n_for_start:n_for_states].reshape(n_episodes, self.horizon, self.n_latents)
+            process = process @ self.noise_factor.T
+        if n_noisy:
+            observation = units[:, n_for_states:].reshape(n_episodes, self.horizon + 1, n_noisy)
+        return Episodes(starts, process, observation)
+
+    def play(self, episodes: Episodes, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Play whole episodes under the covering policy.
+
+        Returns:
+            The `(n_steps, n_latents)` states before each step and the `(n_steps, n_inputs)` inputs, episode
+            after episode.
+        """
+        states = np.asfortranarray(episodes.starts)
+        all_states = np.empty((len(states), self.horizon, self.n_latents))
+        all_inputs = np.empty((len(states), self.horizon, self.n_inputs))
+        for time in range(self.horizon):
+            all_states[:, time] = states
+            noise = None if episodes.process_noise is None else episodes.process_noise[:, time]
+            actions = self.covering_actions(self.legal(states), rng)
+            states, _, all_inputs[:, time] = self.step(states, actions, noise)
+        return np.concatenate(all_states), np.concatenate(all_inputs)
+
+    def sample_states(self, world_seed: int) -> Array:
+        """Return the states of whole episodes of the covering policy, at least `N_SAMPLED_STATES` of them."""
+        # A `RandomState` has every method of a `Generator` that playing calls, and its output is frozen.
+        stream: Any = world_stream(world_seed, "sample")
+        episodes = self.draw_episodes([stream] * math.ceil(N_SAMPLED_STATES / self.horizon))
+        return self.play(episodes, stream)[0]
+
+    def _move(self, states: Array, inputs: Array) -> Array:
+        """Return `transition` as a new array, computed as `step` should compute it."""
+        return self.transition(states, inputs)
+
+    def _fill(self, row: Array, process: slice, rng: np.random.Generator) -> None:
+        """Fill `row` with variables of deviation 1. Those of the `process` noise may be Laplace ones."""
+        if not self.laplace:
+            row[:] = rng.standard_normal(len(row))
+            return
+        row[: process.start] = rng.standard_normal(process.start)
+        row[process] = rng.laplace(0.0, np.sqrt(0.5), process.stop - process.start)
+        row[process.stop :] = rng.standard_normal(len(row) - process.stop)
 
 
 def scale(deviations: Array) -> Array:

@@ -1,19 +1,55 @@
-"""`mixing="linear"`: the observation is `E s`."""
+"""What every encoder tells a world, and `mixing="linear"`, where the observation is `E s`."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
 
 from sparse_envs.arguments import check_choice, check_count, check_number
-from sparse_envs.arrays import Array, frozen
+from sparse_envs.arrays import Array, ReadOnlyArrays, frozen
+from sparse_envs.batch import observation_space
 from sparse_envs.draws import orthonormal, world_stream
-from sparse_envs.dynamics.base import Dynamics
-from sparse_envs.encoders.base import Encoder
+from sparse_envs.dynamics.base import WorldDynamics
 
 MAX_OBS = 4096
 GAUSSIAN_DEVIATION = 0.05
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Encoder(ReadOnlyArrays, ABC):
+    """A fixed map from latent states to observations. Read-only.
+
+    Attributes:
+        E: the encoder's linear layer. Each subclass says where it stands.
+        linear: whether the whole map is `o = E s`.
+        invertible: whether `decode` works.
+    """
+
+    linear: ClassVar[bool] = False
+    invertible: ClassVar[bool] = True
+
+    E: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one observation. By default it is a vector, with an entry for each row of `E`."""
+        return self.E.shape[:1]
+
+    def space(self) -> spaces.Space[Any]:
+        """Return a new Gymnasium space of the observations."""
+        return observation_space(*self.shape)
+
+    @abstractmethod
+    def encode(self, states: Array) -> NDArray[Any]:
+        """Map `(..., n_latents)` states to new `(..., *shape)` observations."""
+
+    @abstractmethod
+    def decode(self, observations: NDArray[Any]) -> Array:
+        """Map `(..., *shape)` observations back to states. Raise a `ValueError` if not `invertible`."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +77,7 @@ class LinearEncoder(Encoder):
 
 def draw_linear(
     world_seed: int,
-    dynamics: Dynamics,
+    dynamics: WorldDynamics,
     *,
     n_obs: int | None = None,
     condition_number: float = 5.0,

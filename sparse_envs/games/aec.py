@@ -8,7 +8,7 @@ from gymnasium.error import ResetNeeded
 
 from sparse_envs.arguments import refuse_chosen_state
 from sparse_envs.games.extra import pettingzoo
-from sparse_envs.games.match import TERMINAL, Match
+from sparse_envs.games.rules import TERMINAL, Match
 from sparse_envs.games.world import make_world
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
 

@@ -1,6 +1,10 @@
-"""Derives a game's latents and dynamics from the game itself, the same way in every process."""
+"""Derives a game's latents and dynamics by playing it, the same way in every process.
+
+A game is linear if each of its moves always changes the observation tensor in the same way.
+"""
 
 import random
+from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,9 +12,7 @@ import numpy as np
 
 from sparse_envs.arrays import Array, IntArray, frozen
 from sparse_envs.encoders.linear import MAX_OBS
-from sparse_envs.games.effects import constant_effects
-from sparse_envs.games.match import TERMINAL, Match
-from sparse_envs.games.rules import Rules, load_rules, refusing
+from sparse_envs.games.rules import CHANCE, TERMINAL, Match, Rules, load_rules, refusing
 
 MIN_POSITIONS, MAX_POSITIONS, POSITIONS_PER_ENTRY = 4_000, 10_000, 10
 MAX_CELLS = 20_000_000
@@ -18,6 +20,14 @@ MAX_CELLS = 20_000_000
 LARGE_TENSOR, MAX_LARGE_GAMES = 500, 100
 # Tensors are single precision, so a smaller share of an entry's variance is rounding.
 _DEPENDENT = 1e-8
+
+MIN_MOVES, MAX_MOVES = 5_000, 100_000
+MIN_TRIES = 10
+# Until this many have been seen, every legal move is looked at, not only the one played. That finds rules
+# which apply at one moment only, such as the swap in Havannah.
+N_BRANCHES = 3_000
+
+Move = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +52,7 @@ def survey_game(name: str) -> Survey:
     """Return the survey of a game, whose latents are the sparsest independent set of its varying entries."""
     rules = load_rules(name)
     with refusing(name):
-        effects = constant_effects(rules)
+        effects = _constant_effects(rules)
         # What only a finished game shows has no future, so no data could fix its dynamics.
         tensors, n_changes = _sample(rules, with_endings=effects is None)
         if effects is None:
@@ -54,6 +64,56 @@ def survey_game(name: str) -> Survey:
     for column, (player, action) in enumerate(effects):
         columns[player][action] = column
     return Survey(entries, tensors[:, entries], columns, frozen(matrix[entries]))
+
+
+class _NotLinear(Exception):
+    pass
+
+
+class _Search:
+    def __init__(self, rules: Rules) -> None:
+        self.effects: dict[Move, Array] = {}
+        self.tries: Counter[Move] = Counter()
+        self.n_moves = self.last_news = self._n_branches = 0
+        self._rules = rules
+        self._seats = range(1 if rules.perfect else rules.n_players)
+        self._uniform = random.Random(0).random  # Python keeps this stream the same in all releases.
+
+    def play(self, *, seek_rare: bool) -> None:
+        match = Match(self._rules, self._uniform)
+        before = [np.array(match.tensor(seat)) for seat in self._seats]
+        while match.player != TERMINAL and self.n_moves < MAX_MOVES:
+            moves = [(match.player, action) for action in match.legal]
+            for move in moves:
+                if move not in self.tries:
+                    self.tries[move], self.last_news = 0, self.n_moves
+            rare = [move for move in moves if self.tries[move] < MIN_TRIES]
+            self._branch(match, moves if self._n_branches < N_BRANCHES else rare, before)
+            if seek_rare:
+                fewest = min(map(self.tries.__getitem__, moves))
+                moves = [move for move in moves if self.tries[move] == fewest]
+            move = moves[int(self._uniform() * len(moves))]
+            match.move(move[1], self._uniform)
+            after = [np.array(match.tensor(seat)) for seat in self._seats]
+            self._compare(move, before, after)
+            self.tries[move] += 1
+            self.n_moves, before = self.n_moves + 1, after
+
+    def _branch(self, match: Match, moves: list[Move], before: list[Array]) -> None:
+        self._n_branches += len(moves)
+        for move in moves:
+            child = match.state.child(move[1])
+            if child.current_player() != CHANCE:
+                self._compare(
+                    move, before, [np.array(child.observation_tensor(seat)) for seat in self._seats]
+                )
+                self.tries[move] += 1
+
+    def _compare(self, move: Move, before: list[Array], after: list[Array]) -> None:
+        for old, new in zip(before, after, strict=True):
+            effect = new - old
+            if self.effects.setdefault(move, effect).tobytes() != effect.tobytes():
+                raise _NotLinear
 
 
 def _sample(rules: Rules, *, with_endings: bool) -> tuple[Array, IntArray]:
@@ -98,3 +158,23 @@ def _independent(tensors: Array, costs: IntArray) -> IntArray:
             factor[len(kept), index:] = residual / np.sqrt(residual[0])
             kept.append(index)
     return np.sort(order[kept])
+
+
+def _constant_effects(rules: Rules) -> dict[Move, Array] | None:
+    """Return the change in the tensor for each (player, action) that can occur, or None if one varies.
+
+    Every other game plays the least tried move, so that rare ones are met. The search ends when each move
+    that was ever legal has been tried 10 times, and the last half of the search found no new one. A game
+    that does not get there is not called linear.
+    """
+    search = _Search(rules)
+    try:
+        while search.n_moves < MAX_MOVES:
+            search.play(seek_rare=False)
+            search.play(seek_rare=True)
+            long_enough = search.n_moves >= max(MIN_MOVES, 2 * search.last_news)
+            if not search.tries or (long_enough and min(search.tries.values()) >= MIN_TRIES):
+                return dict(sorted(search.effects.items())) or None
+    except _NotLinear:
+        pass
+    return None

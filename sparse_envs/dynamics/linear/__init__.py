@@ -1,1 +1,0 @@
-"""Linear dynamics: their step, their families, and how random ones are drawn and screened."""

@@ -1,1 +1,0 @@
-"""Non-linear dynamics in which each latent has its own mechanism, which reads only its parents."""

@@ -1,0 +1,162 @@
+"""A world whose dynamics are an equation: its batch of copies, and how it is built from arguments."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparse_envs.arguments import arguments_for, check_names, check_number, keyword_names
+from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.batch import ALL, Copies, Start, Step
+from sparse_envs.draws import MAX_DEVIATION, Settings
+from sparse_envs.dynamics.base import Episodes, EquationDynamics
+from sparse_envs.encoders import MIXINGS, choose_encoder, encoder_arguments
+from sparse_envs.encoders.linear import Encoder
+from sparse_envs.world import LatentProbes, World
+
+MAX_BATCH_VALUES = 2**27
+_ONE = np.array(1)  # NumPy takes longer to convert a Python number than to subtract it.
+
+# Takes the `Settings`, and by keyword the arguments that are its environment's own.
+Family = Callable[..., EquationDynamics]
+
+
+class SimulatedBatch:
+    """A `WorldBatch` of `n_copies`, whose episodes draw from `rng`.
+
+    Attributes:
+        generators: what each copy draws its next episode from. Replace an entry to seed that copy.
+        episode_length: the steps after which an episode is truncated. Before any reset, it may be lowered
+            from the horizon.
+
+    Raises:
+        ValueError: if the copies would hold over `MAX_BATCH_VALUES` numbers.
+    """
+
+    def __init__(
+        self,
+        dynamics: EquationDynamics,
+        encoder: Encoder,
+        observation_noise: float,
+        n_copies: int,
+        rng: np.random.Generator,
+    ) -> None:
+        n_obs = math.prod(encoder.shape)
+        self._n_noisy = n_obs if observation_noise else 0
+        n_drawn = dynamics.n_latents * (dynamics.noise_factor is not None) + self._n_noisy
+        n_held = dynamics.horizon * n_drawn + dynamics.n_latents + n_obs + dynamics.n_inputs
+        if n_copies * n_held > MAX_BATCH_VALUES:
+            raise ValueError(
+                f"{n_copies:,} copies of this world would hold over {MAX_BATCH_VALUES:,} numbers. "
+                "Use fewer copies or a shorter horizon."
+            )
+        self.generators = [rng] * n_copies
+        self.episode_length = dynamics.horizon
+        self._dynamics = dynamics
+        self._encoder = encoder
+        self._observation_deviation = observation_noise
+        self._indices = np.arange(n_copies)
+        self._steps_left = np.zeros(n_copies, dtype=np.int64)
+        # Column by column, since NumPy is many times slower over many short rows.
+        self._states: Array = np.zeros((n_copies, dynamics.n_latents), order="F")
+        self._process_noise = self._observation_noise = None
+        if dynamics.noise_factor is not None:
+            self._process_noise = np.empty((n_copies, dynamics.horizon, dynamics.n_latents))
+        if observation_noise:
+            self._observation_noise = np.empty((n_copies, dynamics.horizon + 1, n_obs))
+
+    def reset(self, copies: Copies, states: Array | None = None) -> Start:
+        """Start new episodes in `copies`, from `(n, n_latents)` `states` if they are given."""
+        generators = self.generators if copies is ALL else [self.generators[i] for i in self._indices[copies]]
+        episodes = self._dynamics.draw_episodes(generators, self._n_noisy)
+        self._steps_left[copies] = self.episode_length
+        self._states[copies] = episodes.starts if states is None else states
+        if self._process_noise is not None:
+            self._process_noise[copies] = episodes.process_noise
+        if self._observation_noise is not None:
+            self._observation_noise[copies] = episodes.observation_noise
+        return Start(*self._observe(copies, self._states[copies]))
+
+    def step(self, copies: Copies, actions: Any) -> Step:
+        """Take one action in each of `copies`."""
+        noise = None if self._process_noise is None else self._current(self._process_noise, copies)
+        states, rewards, inputs = self._dynamics.step(self._states[copies], actions, noise)
+        self._states[copies] = states
+        self._steps_left[copies] = steps_left = self._steps_left[copies] - _ONE
+        truncated = np.logical_not(steps_left)
+        observations, masks = self._observe(copies, states)
+        return Step(observations, rewards, np.zeros(len(states), dtype=bool), truncated, inputs, masks)
+
+    def latents(self, copies: Copies) -> Array:
+        """Return the `(n, n_latents)` true current states of `copies`."""
+        return self._states[copies].copy()
+
+    def _observe(self, copies: Copies, states: Array) -> tuple[NDArray[Any], BoolArray | None]:
+        observations = self._encoder.encode(states)
+        if self._observation_noise is not None:
+            observations += self._observation_deviation * self._current(self._observation_noise, copies)
+        return observations, self._dynamics.legal(states) if self._dynamics.masked else None
+
+    def _current(self, noise: Array, copies: Copies) -> Array:
+        """Return each copy's row of `noise` for the time that it has reached."""
+        return noise[self._indices[copies], self.episode_length - self._steps_left[copies]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SimulatedWorld(World):
+    """The world behind every id but the games."""
+
+    dynamics: EquationDynamics
+
+    @property
+    def start_factor(self) -> Array | None:
+        """`L` of the initial state's covariance `L L^T`, or None where episodes start at 0."""
+        return self.dynamics.start_factor
+
+    @property
+    def noise_factor(self) -> Array | None:
+        """`L` of the process noise's covariance `L L^T`, or None without it."""
+        return self.dynamics.noise_factor
+
+    @property
+    def reward_weights(self) -> Array | None:
+        """`(n_latents,)` weights of a linear reward, or None where the reward is not linear."""
+        return self.dynamics.reward_weights
+
+    def draw_episodes(self, n_episodes: int, rng: np.random.Generator) -> Episodes:
+        """Draw the starts and all the noise of `n_episodes`."""
+        return self.dynamics.draw_episodes([rng] * n_episodes, self.n_obs if self.observation_noise else 0)
+
+    def batch(self, n_copies: int, rng: np.random.Generator) -> SimulatedBatch:
+        """Return `n_copies` of this world, whose episodes draw from `rng`. Too many are a `ValueError`."""
+        return SimulatedBatch(self.dynamics, self.encoder, self.observation_noise, n_copies, rng)
+
+    def probes(self, n_probes: int, rng: np.random.Generator) -> LatentProbes:
+        """Return the fewest whole episodes of the covering policy that hold `n_probes` transitions."""
+        episodes = self.draw_episodes(math.ceil(n_probes / self.horizon), rng)
+        states, inputs = self.dynamics.play(episodes, rng)
+        return LatentProbes(states, inputs, self.dynamics.transition(states, inputs))
+
+
+def make_world(family: Family, arguments: dict[str, Any]) -> SimulatedWorld:
+    """Build a world of `family` from an environment's keyword arguments.
+
+    Raises:
+        ValueError: for an argument that is unknown or out of range.
+    """
+    shared = [*keyword_names(Settings), *encoder_arguments(list(MIXINGS)), "observation_noise"]
+    check_names(arguments, shared + keyword_names(family))
+    draw_encoder = choose_encoder(arguments, list(MIXINGS))
+    noise = check_number("observation_noise", arguments.get("observation_noise", 0), 0, MAX_DEVIATION)
+    settings = Settings(**arguments_for(Settings, arguments))
+    dynamics = family(settings, **arguments_for(family, arguments))
+    encoder = draw_encoder(settings.world_seed, dynamics)
+    if noise and len(encoder.shape) > 1:
+        raise ValueError(
+            f"observation_noise={noise:g} is for observations that are vectors, and these are images. "
+            "Leave it out, or add noise to the pixels with a wrapper."
+        )
+    return SimulatedWorld(dynamics=dynamics, encoder=encoder, observation_noise=noise)
