@@ -20,7 +20,7 @@ from sparse_baselines.whitening import whiten_features
 from sparse_envs.dynamics import rival_bases
 from sparse_harness import Model
 from sparse_harness.tasks.task import run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import find_task
 

@@ -22,8 +22,7 @@ from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Record, evaluate
 from sparse_harness.text import digest
 from sparse_harness.tracks.value.pictures import draw_pattern
-from sparse_harness.tracks.value.scorer import CURVE_STRIDE
-from sparse_harness.tracks.value.trial import on_policy_transitions
+from sparse_harness.tracks.value.trial import CURVE_STRIDE, on_policy_transitions
 
 Variants = dict[str, tuple[str, dict[str, Any]]]
 Runs = dict[tuple[str, str], list[Record]]

@@ -15,11 +15,11 @@ from .reporting.reports import Report, report
 from .running.evaluate import evaluate
 from .sweeps.grid import sweep
 from .sweeps.summary import Sweep
-from .tracks.recovery.features import FeatureScore, score_features
-from .tracks.recovery.fit import fit_dynamics
-from .tracks.recovery.graph import draw_graph
-from .tracks.recovery.judge import Score
-from .tracks.recovery.score import score
+from .tracks.recovery.fitting.regression import fit_dynamics
+from .tracks.recovery.pictures.graph import draw_graph
+from .tracks.recovery.scoring.features import FeatureScore, score_features
+from .tracks.recovery.scoring.judge import Score
+from .tracks.recovery.trials.simulated import score
 
 __all__ = [
     "BudgetExhausted",

@@ -9,7 +9,7 @@ from minigrid.wrappers import RGBImgObsWrapper, RGBImgPartialObsWrapper
 
 import sparse_envs  # noqa: F401
 from sparse_harness.tasks.task import PUBLIC_KEY, run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.suites import load_suite
 
 

@@ -16,8 +16,8 @@ from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import UsageError
 from sparse_harness.logs.equations import Basis, Equations, find_equations
 from sparse_harness.tasks.recordings import GIVEN_PERCENT
-from sparse_harness.tracks.recovery.composition import affine_weights, deviations
-from sparse_harness.tracks.recovery.features import score_features
+from sparse_harness.tracks.recovery.fitting.influence import affine_weights, deviations
+from sparse_harness.tracks.recovery.scoring.features import score_features
 
 # Of a longer log, each part is sampled in evenly spaced stretches.
 MAX_STEPS = 50_000

@@ -10,10 +10,9 @@ from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
 from sparse_harness.numeric import finite_array, sums_to_one
 from sparse_harness.tracks.decoding import dense
-from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
-from sparse_harness.tracks.recovery.composition import affine_weights, deviations
-from sparse_harness.tracks.recovery.fit import fit_dynamics
-from sparse_harness.tracks.recovery.mechanisms import edge_strengths
+from sparse_harness.tracks.recovery.fitting.canonical import PRUNED_BELOW
+from sparse_harness.tracks.recovery.fitting.influence import affine_weights, deviations, edge_strengths
+from sparse_harness.tracks.recovery.fitting.regression import fit_dynamics
 
 MAX_FEATURES = 200
 

@@ -15,9 +15,9 @@ from sparse_harness.logs.analysis import MAX_STEPS, Analysis
 from sparse_harness.logs.equations import Basis
 from sparse_harness.reporting.picture_file import check_picture, save_figure
 from sparse_harness.text import printable
-from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
-from sparse_harness.tracks.recovery.composition import deviations, feature_labels
-from sparse_harness.tracks.recovery.graph import draw_graph
+from sparse_harness.tracks.recovery.fitting.canonical import PRUNED_BELOW
+from sparse_harness.tracks.recovery.fitting.influence import deviations, feature_labels
+from sparse_harness.tracks.recovery.pictures.graph import draw_graph
 
 # Equations whose error is over this share of that of "nothing changes" draw a remark.
 _LITTLE_GAIN = 0.9

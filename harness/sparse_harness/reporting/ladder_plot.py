@@ -15,8 +15,8 @@ from sparse_harness.reporting.ladders import Ladder
 from sparse_harness.reporting.results import LearnerResult
 from sparse_harness.reporting.standings import Board
 from sparse_harness.text import printable
-from sparse_harness.tracks.figures import new_figure
 from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.pictures import new_figure
 
 MAX_LADDERS = 30
 _LADDERS_PER_ROW = 5

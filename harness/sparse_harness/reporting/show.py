@@ -16,8 +16,8 @@ from sparse_harness.records.record import Record
 from sparse_harness.records.results_file import find_run, read_run_file, run_file
 from sparse_harness.reporting.picture_file import check_picture, save_figure
 from sparse_harness.text import printable
+from sparse_harness.tracks.pictures import run_figure
 from sparse_harness.tracks.registry import track_of
-from sparse_harness.tracks.run_picture import run_figure
 
 
 def save_picture(

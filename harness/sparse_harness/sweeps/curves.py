@@ -18,8 +18,8 @@ from sparse_harness.reporting.picture_file import check_picture
 from sparse_harness.reporting.standings import mean_estimate, scored_tasks
 from sparse_harness.sweeps.best import Scored
 from sparse_harness.text import printable, settings_text, value_text
-from sparse_harness.tracks.figures import new_figure
 from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.pictures import new_figure
 
 MAX_CURVES = 40
 _MAX_TICKS = 8

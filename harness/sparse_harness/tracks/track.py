@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from string import Formatter
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import gymnasium as gym
 from pydantic import BaseModel, ConfigDict
@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict
 from sparse_envs.arrays import Array
 from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.metric import Metric
-from sparse_harness.tracks.portrait import Panel
 from sparse_harness.tracks.trial import Trial
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # The fields of a run's record, by name.
@@ -63,6 +63,14 @@ class Reason:
     def fields(self, **figures: float) -> dict[str, Any]:
         """Return the three fields of a record that gives this reason."""
         return {"reason": self.text.format(**figures), "reason_code": self.code, "reason_figures": figures}
+
+
+class Panel(NamedTuple):
+    """One picture of a world: its title, how to read it, and the function that draws it."""
+
+    title: str
+    caption: str
+    draw: Callable[["Axes"], object]
 
 
 class Options(BaseModel):

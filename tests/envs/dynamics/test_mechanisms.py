@@ -16,7 +16,7 @@ from sparse_envs import ground_truth
 from sparse_envs.dynamics.curves import draw_graph
 from sparse_envs.dynamics.mechanisms import MECHANISMS
 from sparse_harness.tasks.task import PUBLIC_KEY, run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
 

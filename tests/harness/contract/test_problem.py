@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sparse_harness import BudgetExhausted, Model
 from sparse_harness.running.evaluate import run_here
 from sparse_harness.tasks.task import run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import find_task
 

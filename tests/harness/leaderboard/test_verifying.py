@@ -16,7 +16,7 @@ from sparse_harness.leaderboard.installation import install_entry
 from sparse_harness.leaderboard.sources import parse_source
 from sparse_harness.reporting.results import gather
 from sparse_harness.tasks.task import run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.suites import find_task
 
 # Each does increment-5 alone: the least that the fresh key has to go on.

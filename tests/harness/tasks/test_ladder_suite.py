@@ -7,10 +7,10 @@ import pytest
 
 from sparse_harness import Model, Transitions
 from sparse_harness.tasks.task import PUBLIC_KEY, run_seeds
-from sparse_harness.tracks.recovery.judge import judge
 from sparse_harness.tracks.recovery.metrics import RecoveryOptions
-from sparse_harness.tracks.recovery.probes import draw_probes
-from sparse_harness.tracks.recovery.trial import task_rules, task_world
+from sparse_harness.tracks.recovery.scoring.judge import judge
+from sparse_harness.tracks.recovery.scoring.probes import draw_probes
+from sparse_harness.tracks.recovery.trials.simulated import task_rules, task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import find_task, load_suite
 

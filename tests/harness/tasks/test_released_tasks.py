@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sparse_harness.tasks.task import PUBLIC_KEY, Seeds, run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
 from sparse_harness.tracks.value.truth import load_truth

@@ -7,7 +7,7 @@ import pytest
 from sparse_harness import UsageError
 from sparse_harness.tasks.suite_files import MAX_FILE_BYTES
 from sparse_harness.tasks.task import run_seeds
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.suites import find_task, load_suite
 
 VERSION_1 = Path(__file__).parents[2] / "fixtures" / "suite_v1.toml"

@@ -6,13 +6,65 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from sparse_envs.arrays import Array
+from sparse_harness.tasks.recordings import GIVEN_PERCENT, RECORDING
 from sparse_harness.tasks.task import Seeds, Task
-from sparse_harness.tracks.portrait import Panel
-from sparse_harness.tracks.recovery.explanations import explain_task
-from sparse_harness.tracks.recovery.metrics import METRICS, RecoveryOptions
-from sparse_harness.tracks.recovery.reasons import REASONS
-from sparse_harness.tracks.track import Fields, Track, Trait
+from sparse_harness.tracks.recovery.metrics import METRICS, REASONS, RecoveryOptions
+from sparse_harness.tracks.track import Fields, Panel, Track, Trait
 from sparse_harness.tracks.trial import Trial
+
+_DYNAMICS = {
+    "VectorIncrement-v0": "The hidden state is a row of counters, and each action raises one of them. So the "
+    "effect of an action points straight at one latent, and the task tests whether a learner can use that.",
+    "LockedIncrement-v0": "The hidden state is a row of counters, and a counter can be raised only once the "
+    "one before it is high. Random play never reaches the last ones, so a learner must choose its actions.",
+    "CombinationLock-v0": "The hidden state is a row of counters that go up and down, and a counter moves "
+    "only while the one before it is high. The reward does not show the way, and a learner cannot model a "
+    "counter that it has never moved. So the task tests deliberate exploring.",
+    "SparseBandit-v0": "The world has no memory: each action sets a few latents, and leaves the rest near "
+    "zero. A learner must find the one basis in which every action has few effects. That grows harder as "
+    "each action sets more latents.",
+    "SparsePassive-v0": "There are no actions, and the latents drift under noise. A learner must tell them "
+    "apart by how they move over time, or by the shape of their noise.",
+    "SparseLinear-v0": "Each latent's next value is a weighted sum of a few latents and a few actions. A "
+    "learner must find the basis in which both kinds of influence are sparse. The fewer actions there are, "
+    "the less their effects give away.",
+    "SparseMechanisms-v0": "Each latent's next value is a curved function of a few latents or actions. The "
+    "task tests whether a sparse graph is enough to single out the latents, where no matrix describes how "
+    "they move. A model needs a transition of its own to solve it, but its features are scored anyway.",
+    "OpenSpiel-v0": "The hidden state is the board of a game, and each move changes only a few squares. Only "
+    "some moves are legal at a time, and some are rare.",
+    RECORDING: "The latents were measured on a real machine, so they obey no tidy equation. A learner gets "
+    f"the first {GIVEN_PERCENT}% of the steps, and is scored on the rest.",
+}
+_MIXINGS = {
+    "linear": "A learner never sees the latents. Each of its observations is a weighted sum of all of them.",
+    "nonlinear": "A learner sees the latents only through a small neural network, which no matrix undoes.",
+    "curved": "A learner sees the latents only on a curved surface, which it must flatten.",
+    "mlp": "A learner sees the latents only through a deep neural network, which no matrix undoes.",
+    "sprites": "A learner sees only images of moving shapes. Finding the shapes is not enough, since the "
+    "place of each still mixes several latents.",
+}
+
+
+def explain_task(task: Task) -> list[str]:
+    """Return paragraphs on how the task's world moves, how it is seen, and what counts as success."""
+    paragraphs = [_DYNAMICS.get(task.env), _MIXINGS.get(str(task.settings.get("mixing", "linear")))]
+    if RecoveryOptions.of(task).hide_n_latents:
+        paragraphs.append("It is not told how many latents there are.")
+    return [*filter(None, paragraphs), _goal(task)]
+
+
+def _goal(task: Task) -> str:
+    if task.recording:
+        return "A recording has no true graph, so no run is solved. Only the features are scored."
+    goal = (
+        "A run is solved when its model gives and predicts every latent with a squared error of at most "
+        f"{RecoveryOptions.of(task).tolerance:g}, and has no more non-zero weights than the truth."
+    )
+    if RecoveryOptions.of(task).unique_truth:
+        return f"{goal} Each of its features must also stand for one true latent, with every true edge."
+    return f"{goal} Other bases may be as sparse here, so its features need not be the true latents."
+
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,19 +83,20 @@ _EXPORTED = (
 
 # The trials load SciPy, for which `--help` and `list` should not wait.
 def _open_trial(task: Task, seeds: Seeds) -> Trial:
-    from sparse_harness.tracks.recovery import recorded_trial, trial
+    from sparse_harness.tracks.recovery.trials import recorded as recorded_trial
+    from sparse_harness.tracks.recovery.trials import simulated as trial
 
     return recorded_trial.recorded_trial(task, seeds) if task.recording else trial.recovery_trial(task, seeds)
 
 
 def _check_task(task: Task, seeds: Seeds) -> object:
-    from sparse_harness.tracks.recovery.trial import check_world_task
+    from sparse_harness.tracks.recovery.trials.simulated import check_world_task
 
     return _open_trial(task, seeds) if task.recording else check_world_task(task, seeds)
 
 
 def _make_env(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
-    from sparse_harness.tracks.recovery.trial import task_environment
+    from sparse_harness.tracks.recovery.trials.simulated import task_environment
 
     return task_environment(task, seeds)
 
@@ -69,8 +122,7 @@ def _contradiction(fields: Fields, task: Task | None) -> str | None:
 
 def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure":
     # Only `show` needs matplotlib.
-    from sparse_harness.tracks.recovery.pictures import draw_recovery_run
-    from sparse_harness.tracks.recovery.recorded_picture import draw_recorded_run
+    from sparse_harness.tracks.recovery.pictures.run import draw_recorded_run, draw_recovery_run
 
     if "traces" in arrays:
         return draw_recorded_run(heading, arrays)
@@ -78,7 +130,7 @@ def _draw(heading: str, fields: Fields, arrays: Mapping[str, Array]) -> "Figure"
 
 
 def _draw_world(task: Task, seeds: Seeds) -> list[Panel]:
-    from sparse_harness.tracks.recovery.portrait import world_panels
+    from sparse_harness.tracks.recovery.pictures.world import world_panels
 
     return world_panels(task, seeds)
 

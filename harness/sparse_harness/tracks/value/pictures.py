@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from sparse_harness.tracks.run_picture import Band, run_figure
-from sparse_harness.tracks.track import Fields
-from sparse_harness.tracks.value.scorer import CURVE_STRIDE
+from sparse_harness.tasks.task import Seeds, Task
+from sparse_harness.tracks.pictures import SEEN, Band, run_figure
+from sparse_harness.tracks.track import Fields, Panel
+from sparse_harness.tracks.value.trial import CURVE_STRIDE, task_domain
+from sparse_harness.tracks.value.truth import load_truth
 
 
 def draw_value_run(heading: str, fields: Fields, arrays: Mapping[str, Any]) -> Figure:
@@ -38,3 +40,27 @@ def draw_pattern(axes: Axes, codes: Any, title: str) -> None:
         axes.imshow(codes != 0, cmap="Greys", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     axes.set(xlabel="feature", ylabel="state, along the trajectories")
     axes.set_title(title, parse_math=False)
+
+
+_N_STEPS = 400
+
+
+def world_panels(task: Task, seeds: Seeds) -> list[Panel]:
+    """Return the panels of the world that `seeds` draw, over the first two numbers of its state."""
+    steps = task_domain(task).sample(_N_STEPS, np.random.default_rng(seeds.episodes))
+    truth = load_truth(task.env)
+    across, up = truth.states.T[:2]
+    return [
+        Panel(
+            "What a learner sees",
+            f"The policy visits these {len(steps.states):,} states. The first number of a state runs across, "
+            "and the second up.",
+            lambda axes: axes.plot(*steps.states.T[:2], ".", color=SEEN, markersize=3, rasterized=True),
+        ),
+        Panel(
+            "What is hidden",
+            f"The true values of the test states run from {truth.values.min():.0f} in purple to "
+            f"{truth.values.max():.0f} in yellow.",
+            lambda axes: axes.scatter(across, up, c=truth.values, s=2, rasterized=True),
+        ),
+    ]

@@ -1,14 +1,41 @@
 """The value track, as the rest of the harness sees it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from sparse_envs.arrays import Array
 from sparse_harness.tasks.task import Seeds, Task
-from sparse_harness.tracks.portrait import Panel
-from sparse_harness.tracks.track import Fields, Track
+from sparse_harness.tracks.metric import Metric, NonNegative, Tolerance, by_name
+from sparse_harness.tracks.track import Fields, Panel, Track
 from sparse_harness.tracks.trial import Trial
-from sparse_harness.tracks.value.metrics import METRICS
+
+_measure = partial(Metric, type=NonNegative, format=".1f", close=Tolerance(1e-4, 2e-3))
+
+METRICS = by_name(
+    _measure(
+        name="mapve",
+        meaning="The mean absolute percentage value error: how far the value estimates are from the true "
+        "values, as a fraction of those. Predicting zero scores 1.",
+        better="lower",
+        failed=1.0,  # What predicting zero scores.
+        heading="MAPVE",
+        format=".3f",
+        shades=(1, 0.5, 0.25, 0.125, 0.075),
+    ),
+    _measure(
+        name="rmse", meaning="The root mean squared error of the estimates.", better="lower", heading="RMSE"
+    ),
+    _measure(name="msre", meaning="The mean squared error against single returns.", better="lower"),
+    _measure(name="n_active", meaning="The mean number of non-zero features of a state.", heading="active"),
+    Metric(
+        name="curve",
+        meaning="The MAPVE after every 50 fresh samples.",
+        type=list[float],
+        close=Tolerance(1e-3, 0.01),
+    ),
+)
+
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +70,7 @@ def _explain_task(task: Task) -> list[str]:
 
 
 def _draw_world(task: Task, seeds: Seeds) -> list[Panel]:
-    from sparse_harness.tracks.value.portrait import world_panels
+    from sparse_harness.tracks.value.pictures import world_panels
 
     return world_panels(task, seeds)
 

@@ -12,8 +12,8 @@ from sparse_baselines import controls
 from sparse_envs import ground_truth
 from sparse_harness import Model, fit_dynamics, score
 from sparse_harness.tasks.task import run_seeds
-from sparse_harness.tracks.recovery.assisted_fit import prune_further
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.recovery.fitting.pruning import prune_further
+from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import find_task, load_suite
 

@@ -8,7 +8,7 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 from sparse_envs import ground_truth
 from sparse_harness import Model, score, score_features
-from sparse_harness.tracks.recovery.probes import draw_probes
+from sparse_harness.tracks.recovery.scoring.probes import draw_probes
 
 MONOTONE = [lambda z: z**3, np.exp, np.arctan, lambda z: -z, lambda z: np.where(z > 0, z, 0.01 * z) + 5]
 LINEAR = gym.make("SparseLinear-v0")

@@ -10,8 +10,8 @@ import torch
 from sparse_envs import ground_truth
 from sparse_harness import Problem, Unsupported, UsageError, evaluate
 from sparse_harness.contract.spec import as_rows
-from sparse_harness.tracks.recovery.rollouts import covering_ledger, labelled_steps
 from sparse_harness.tracks.recovery.supervised import learner as supervised
+from sparse_harness.tracks.recovery.trials.play import covering_ledger, labelled_steps
 
 
 def steps_of(env, n_steps, **settings):

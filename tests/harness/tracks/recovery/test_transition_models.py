@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sparse_envs import ground_truth
 from sparse_harness import InvalidModel, Model, Problem, draw_graph, evaluate, score
-from sparse_harness.tracks.recovery.mechanisms import edge_strengths
+from sparse_harness.tracks.recovery.fitting.influence import edge_strengths
 
 MECHANISMS = ["random", "action-diagonal", "action-cyclic", "time-diagonal", "time-triangular"]
 # Each with its inverse.

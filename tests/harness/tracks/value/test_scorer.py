@@ -7,7 +7,7 @@ from sparse_envs.control import DOMAINS
 from sparse_harness import Model
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.value import ridge
-from sparse_harness.tracks.value.scorer import fresh_samples, score_features, value_errors
+from sparse_harness.tracks.value.trial import fresh_samples, score_features, value_errors
 from sparse_harness.tracks.value.truth import Truth, estimate_truth, load_truth
 
 

@@ -12,13 +12,25 @@ from sparse_harness.contract.transitions import Transitions
 from sparse_harness.numeric import finite_array, sums_to_one
 from sparse_harness.text import printable
 from sparse_harness.tracks.decoding import dense
-from sparse_harness.tracks.figures import new_figure
-from sparse_harness.tracks.recovery.canonical import without_small
-from sparse_harness.tracks.recovery.composition import affine_weights, deviations, feature_labels
-from sparse_harness.tracks.recovery.curve_grid import frame_grid, plot_curves
-from sparse_harness.tracks.recovery.fit import fit_dynamics
-from sparse_harness.tracks.recovery.graph_plot import NEGATIVE, POSITIVE, plot_graph
-from sparse_harness.tracks.recovery.mechanisms import MAX_CURVES, N_READ_ROWS, edge_curves, edge_strengths
+from sparse_harness.tracks.pictures import new_figure
+from sparse_harness.tracks.recovery.fitting.canonical import without_small
+from sparse_harness.tracks.recovery.fitting.influence import (
+    MAX_CURVES,
+    N_READ_ROWS,
+    affine_weights,
+    deviations,
+    edge_curves,
+    edge_strengths,
+    feature_labels,
+)
+from sparse_harness.tracks.recovery.fitting.regression import fit_dynamics
+from sparse_harness.tracks.recovery.pictures.plots import (
+    NEGATIVE,
+    POSITIVE,
+    frame_grid,
+    plot_curves,
+    plot_graph,
+)
 
 MAX_FEATURES = 512
 _MAX_LABEL = 48

@@ -11,14 +11,12 @@ from sparse_harness.contract.model import Model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.decoding import decode_rowwise, dense, refuse_memory
-from sparse_harness.tracks.recovery import canonical
-from sparse_harness.tracks.recovery.assessment import Assessment
-from sparse_harness.tracks.recovery.edges import edge_scores
-from sparse_harness.tracks.recovery.features import Alignment, FeatureScore
-from sparse_harness.tracks.recovery.linear_model import LinearAssessor
-from sparse_harness.tracks.recovery.probes import Probes
-from sparse_harness.tracks.recovery.reasons import REASONS
-from sparse_harness.tracks.recovery.transition_model import TransitionAssessor, assess_in_linear_world
+from sparse_harness.tracks.recovery.fitting import canonical
+from sparse_harness.tracks.recovery.metrics import REASONS
+from sparse_harness.tracks.recovery.scoring.features import Alignment, FeatureScore, auroc
+from sparse_harness.tracks.recovery.scoring.linear import Assessment, LinearAssessor
+from sparse_harness.tracks.recovery.scoring.probes import Probes
+from sparse_harness.tracks.recovery.scoring.transition import TransitionAssessor, assess_in_linear_world
 from sparse_harness.tracks.trial import Outcome
 
 MIN_SHARE = 0.95
@@ -183,3 +181,32 @@ def _verdict(found: Assessment, rules: Rules, nnz: int, reference_nnz: int) -> d
     if rules.unique_truth and n_missing:
         return passed | REASONS["missing_edges"].fields(n_missing=n_missing, reference_nnz=reference_nnz)
     return passed | {"solved": True}
+
+
+def edge_scores(pruned: Array, unpruned: Array, truth: Array) -> dict[str, Any]:
+    """Return `nnz`, `reference_nnz`, `shd`, `edge_precision`, `edge_recall` and `edge_auroc`.
+
+    Args:
+        pruned, unpruned: the model's canonical matrix and the same before any pruning, both aligned.
+        truth: `(n_latents, n_latents + n_inputs + 1)`, whose last column, the bias, is zero.
+    """
+    is_edge = truth[:, :-1] != 0
+    nnz = int(np.count_nonzero(pruned))
+    reference_nnz = int(is_edge.sum())
+    n_shared = int(np.count_nonzero(possible_edges(pruned, len(truth))[is_edge]))
+    strengths = np.nan_to_num(abs(possible_edges(unpruned, len(truth))))
+    # Rounding error must not order entries that are equal.
+    strengths = (strengths / (strengths.max() or 1.0)).round(10)
+    return {
+        "nnz": nnz,
+        "reference_nnz": reference_nnz,
+        "shd": nnz + reference_nnz - 2 * n_shared,
+        "edge_precision": n_shared / nnz if nnz else float(not reference_nnz),
+        "edge_recall": n_shared / reference_nnz if reference_nnz else 1.0,
+        "edge_auroc": auroc(is_edge.ravel(), strengths.ravel()),
+    }
+
+
+def possible_edges(aligned: Array, n_latents: int) -> Array:
+    """Return an aligned model's entries that the truth could have: none of a spare feature, and no bias."""
+    return np.hstack([aligned[:n_latents, :n_latents], aligned[:n_latents, len(aligned) : -1]])

@@ -3,24 +3,36 @@
 from copy import deepcopy
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import InvalidModel
 from sparse_harness.numeric import finite_array
-from sparse_harness.tracks.recovery import canonical
-from sparse_harness.tracks.recovery.assessment import N_ROLLOUT_STEPS, N_ROLLOUTS, Assessment
-from sparse_harness.tracks.recovery.calibration import Calibration
-from sparse_harness.tracks.recovery.features import MAX_LOSS, Alignment, spread
-from sparse_harness.tracks.recovery.linear_model import LinearAssessor
-from sparse_harness.tracks.recovery.mechanisms import (
+from sparse_harness.tracks.recovery.fitting import canonical
+from sparse_harness.tracks.recovery.fitting.influence import (
     MAX_CURVES,
     Step,
     edge_curves,
     edge_strengths,
     pruned_step,
 )
-from sparse_harness.tracks.recovery.probes import Probes
+from sparse_harness.tracks.recovery.scoring.features import (
+    MAX_LOSS,
+    Alignment,
+    in_order_of,
+    ranks,
+    spread,
+    standard_ranks,
+    without_rounding,
+)
+from sparse_harness.tracks.recovery.scoring.linear import (
+    N_ROLLOUT_STEPS,
+    N_ROLLOUTS,
+    Assessment,
+    LinearAssessor,
+)
+from sparse_harness.tracks.recovery.scoring.probes import Probes
 
 _N_SINGLES = 8
 # A transition that strays less than this from a linear map, in deviations of a feature, is that map.
@@ -177,3 +189,58 @@ def _check_rowwise(step: Step, arguments: Array) -> None:
 def _with_no_bias(strengths: Array) -> Array:
     """Add the column of zeros where a linear model has its bias."""
     return np.pad(strengths, ((0, 0), (0, 1)))
+
+
+# A feature's order says nothing of values past those that were seen, and a steep map of it could make a tiny
+# overshoot look huge. So one counts for at most this many deviations.
+_MAX_OVERSHOOT = 1.0
+
+
+class Calibration:
+    """For each feature, the monotone map that gives it the distribution of the latent that it matches.
+
+    Among the values that it has seen, it depends on the features' order alone. A spare feature is mapped to
+    its ranks.
+
+    Args:
+        features, latents: `(N, n_features)` and `(N, n_latents)`, none of them constant.
+
+    Attributes:
+        falls: marks the features that fall as their latent rises.
+    """
+
+    def __init__(self, features: Array, latents: Array) -> None:
+        features = without_rounding(features)
+        correlations = standard_ranks(features) @ standard_ranks(latents).T
+        matches = dict(zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True))
+        self.falls = np.array([i in matches and row[matches[i]] < 0 for i, row in enumerate(correlations)])
+        self._knots = []
+        for i, feature in enumerate(features.T):
+            scale = np.sort(latents[:, matches[i]] if i in matches else ranks(feature))
+            values, firsts = np.unique(feature, return_index=True)
+            mapped = in_order_of(feature, scale[::-1] if self.falls[i] else scale)[firsts]
+            self._knots.append(_extended(values, mapped, _MAX_OVERSHOOT * scale.std()))
+
+    def __call__(self, features: Array) -> Array:
+        """Map other rows of the same features."""
+        mapped = np.empty(features.shape)
+        for i, knots in enumerate(self._knots):
+            mapped[:, i] = np.interp(features[:, i], *knots)
+        return mapped
+
+
+def _extended(values: Array, mapped: Array, reach: float) -> tuple[Array, Array]:
+    """Continue a monotone map at each end, at the slope of its outer quarter, until it has moved by `reach`.
+
+    >>> _extended(np.array([0.0, 1.0, 5.0]), np.array([0.0, 2.0, 4.0]), 1.0)
+    (array([-0.5,  0. ,  1. ,  5. ,  7. ]), array([-1.,  0.,  2.,  4.,  5.]))
+    """
+    quarter = max(len(values) // 4, 1)
+    ends = []
+    for end, inner in ((0, quarter), (-1, -1 - quarter)):
+        rise = mapped[end] - mapped[inner]
+        # A latent with few values can leave a whole quarter level.
+        stretch = reach / abs(rise) if rise else 1.0
+        ends.append((values[end] + stretch * (values[end] - values[inner]), mapped[end] + stretch * rise))
+    (low, at_low), (high, at_high) = ends
+    return np.r_[low, values, high], np.r_[at_low, mapped, at_high]

@@ -12,11 +12,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
-from sparse_harness.tracks.recovery.canonical import PRUNED_BELOW
-from sparse_harness.tracks.recovery.curve_grid import frame_grid, plot_curves
-from sparse_harness.tracks.recovery.edges import possible_edges
-from sparse_harness.tracks.recovery.graph_plot import input_order, plot_graph
-from sparse_harness.tracks.run_picture import Band, run_figure
+from sparse_harness.text import printable
+from sparse_harness.tracks.pictures import Band, run_figure
+from sparse_harness.tracks.recovery.fitting.canonical import PRUNED_BELOW
+from sparse_harness.tracks.recovery.pictures.plots import frame_grid, input_order, plot_curves, plot_graph
+from sparse_harness.tracks.recovery.scoring.judge import possible_edges
 from sparse_harness.tracks.track import Fields
 
 _EDGE_KINDS = {"in both": "#c4c4c4", "extra": "#e08214", "missing": "#542788"}
@@ -156,3 +156,24 @@ def _histograms(place: SubFigure, arrays: Mapping[str, Array]) -> None:
         )
         axes.xaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def draw_recorded_run(heading: str, arrays: Mapping[str, Array]) -> Figure:
+    """Draw a scored run from its `arrays`, or raise `KeyError` if one is missing."""
+    height = 0.8 + 1.1 * len(arrays["shares"])
+    return run_figure(heading, [Band(height, partial(_traces, arrays=arrays))], arrays)
+
+
+def _traces(place: SubFigure, arrays: Mapping[str, Array]) -> None:
+    latents, features = arrays["traces"]
+    panels = place.subplots(latents.shape[1], sharex=True, squeeze=False)[:, 0]
+    for index, axes in enumerate(panels):
+        axes.plot(latents[:, index], color="0.75", linewidth=3, label="measured latent")
+        axes.plot(features[:, index], color="#542788", linewidth=0.9, label="matched feature")
+        name = printable(str(arrays["latent_names"][index]))[:60]
+        title = f"{name}: {arrays['shares'][index]:.0%} of its feature"
+        axes.set_title(title, loc="left", fontsize=9, parse_math=False)
+        axes.margins(x=0)
+    panels[0].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    panels[-1].set_xlabel("held-out step")
+    place.supylabel("deviations from the mean", fontsize=10)

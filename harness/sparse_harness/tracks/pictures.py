@@ -1,8 +1,9 @@
-"""The frame of a run's picture: a heading, the track's own bands, and the learner's training curves."""
+"""The figures that users are handed. They need no pyplot, and so open no window and are never left open."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,23 @@ from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
 from sparse_harness.text import printable
-from sparse_harness.tracks.figures import new_figure
+from sparse_harness.tracks.track import Panel
 from sparse_harness.tracks.trial import CURVE_PREFIX
+
+
+class NotebookFigure(Figure):
+    """A figure that a notebook shows as a picture. It shows a plain one so only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        png = BytesIO()
+        self.savefig(png, format="png")
+        return png.getvalue()
+
+
+def new_figure(width_inches: float, height_inches: float) -> Figure:
+    """Return an empty figure, whose parts are laid out so that none overlap."""
+    return NotebookFigure(figsize=(width_inches, height_inches), layout="constrained")
+
 
 _WIDTH_INCHES = 14
 _CURVES_PER_ROW = 4
@@ -58,3 +74,18 @@ def _curves(place: SubFigure, curves: Mapping[str, Array], n_rows: int) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         if len(values) and 0 < 100 * values.min() < values.max():
             axes.set_yscale("log")
+
+
+N_TRACES = 6
+HIDDEN = "#2f83c5"
+SEEN = "#e8710a"
+
+
+def traces_panel(title: str, rows: Array, noun: str, colour: str) -> Panel:
+    """Show the first columns of `(n_steps, n_columns)` rows against time, one above the other."""
+    shown = rows[:, :N_TRACES]
+    spans = np.ptp(shown, axis=0)
+    stacked = 0.8 * (shown - shown.min(axis=0)) / np.where(spans > 0, spans, 1) - np.arange(shown.shape[1])
+    which = f"The first {N_TRACES} of" if rows.shape[1] > N_TRACES else "The"
+    caption = f"{which} {rows.shape[1]} {noun} have a line each, over {len(rows)} steps."
+    return Panel(title, caption, lambda axes: axes.plot(stacked, color=colour, linewidth=1.1))

@@ -10,9 +10,8 @@ from functools import cache
 import numpy as np
 
 from sparse_envs.arrays import Array, BoolArray, IntArray
-from sparse_harness.tracks.recovery import canonical
-from sparse_harness.tracks.recovery.elimination import Regression, dropping_order, unit_gram
-from sparse_harness.tracks.recovery.fit import Moments
+from sparse_harness.tracks.recovery.fitting import canonical
+from sparse_harness.tracks.recovery.fitting.regression import Moments, Regression, dropping_order, unit_gram
 
 # What an entry needs in a second fit, for data so scarce that the first has dropped true edges.
 _LENIENT_STANDARD_ERRORS = 2.0

@@ -16,11 +16,10 @@ from sparse_harness.errors import UsageError, unknown
 from sparse_harness.tasks.recordings import GIVEN_PERCENT, RecordedSteps
 from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.decoding import dense
-from sparse_harness.tracks.recovery.features import Alignment
-from sparse_harness.tracks.recovery.judge import Rules, judge
-from sparse_harness.tracks.recovery.metrics import RecoveryOptions
-from sparse_harness.tracks.recovery.probes import Probes
-from sparse_harness.tracks.recovery.reasons import REASONS
+from sparse_harness.tracks.recovery.metrics import REASONS, RecoveryOptions
+from sparse_harness.tracks.recovery.scoring.features import Alignment
+from sparse_harness.tracks.recovery.scoring.judge import Rules, judge
+from sparse_harness.tracks.recovery.scoring.probes import Probes
 from sparse_harness.tracks.trial import ORACLE, Outcome, Trial
 
 CONDITION_NUMBER = 5.0

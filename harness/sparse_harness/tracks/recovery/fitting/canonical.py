@@ -9,7 +9,7 @@ import numpy as np
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Dynamics, check_shape
 from sparse_harness.numeric import sums_to_one
-from sparse_harness.tracks.recovery.features import Alignment
+from sparse_harness.tracks.recovery.scoring.features import Alignment
 
 PRUNED_BELOW = 0.02
 # A true edge below this is so near the threshold that even a good model may lose it.

@@ -1,7 +1,7 @@
-"""A run of the recovery track: its world, its budget and its judge."""
+"""Scores a model against an environment, outside any run."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -9,20 +9,74 @@ import gymnasium as gym
 import numpy as np
 
 from sparse_envs import World, ground_truth
+from sparse_envs.arguments import check_number
+from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import StepArrays
-from sparse_harness.contract.model import Model
+from sparse_harness.contract.model import Dynamics, Model, checked_model
+from sparse_harness.contract.spec import is_image
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import MissingExtra, UsageError
 from sparse_harness.tasks.task import Seeds, Task
-from sparse_harness.tracks.recovery.features import ConstantLatent
-from sparse_harness.tracks.recovery.idle_models import check_rules
-from sparse_harness.tracks.recovery.judge import Rules, judge
-from sparse_harness.tracks.recovery.metrics import RecoveryOptions
-from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
-from sparse_harness.tracks.recovery.probes import Probes, draw_probes, unmixed
-from sparse_harness.tracks.recovery.rollouts import labelled_steps, mean_return, world_ledger, world_spec
-from sparse_harness.tracks.recovery.wrappers import check_wrappers
+from sparse_harness.tracks.recovery.fitting import canonical
+from sparse_harness.tracks.recovery.metrics import DEFAULT_TOLERANCE, RecoveryOptions
+from sparse_harness.tracks.recovery.scoring.features import ConstantLatent
+from sparse_harness.tracks.recovery.scoring.judge import N_SAMPLES, Rules, Score, judge
+from sparse_harness.tracks.recovery.scoring.probes import Probes, draw_probes, unmixed
+from sparse_harness.tracks.recovery.trials.checks import check_rules, check_wrappers
+from sparse_harness.tracks.recovery.trials.play import (
+    covering_ledger,
+    labelled_steps,
+    mean_return,
+    world_ledger,
+    world_spec,
+)
 from sparse_harness.tracks.trial import ORACLE, Outcome, Trial
+
+DEFAULT_BUDGET = 10_000
+
+
+def score(
+    model: Model,
+    env: gym.Env[Any, Any] | gym.vector.VectorEnv[Any, Any, Any],
+    *,
+    data: Transitions | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    seed: int = 0,
+) -> Score:
+    """Score a model in this process, against any environment that has a ground truth.
+
+    Args:
+        model: what a learner returned.
+        env: a single or vector environment of `sparse_envs`.
+        data: the steps on which to fit a model that has no matrices. By default, 10,000 steps of the
+            world's covering policy.
+        tolerance: the most that any latent's `rec_loss` and `fit_loss` may be in a `valid` model.
+        seed: fixes the held-out steps on which the model is scored.
+
+    Raises:
+        InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
+        ValueError: for a wrapper that changes observations or actions, data from another world, or a
+            tolerance under which a model that does nothing would be solved.
+    """
+    model = checked_model(model)
+    world = ground_truth(env)
+    check_wrappers(env, whole_steps=False)
+    rng = np.random.default_rng(seed)
+    steps: Transitions | StepArrays | None = data
+    if steps is None:
+        needed = model.claimed_dynamics is None and model.transition is None and world.A_s is not None
+        steps = covering_ledger(
+            world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1])
+        ).steps()
+    elif (steps.observations.shape[1], steps.inputs.shape[1]) != (world.n_obs, world.n_inputs):
+        raise ValueError(
+            f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
+        )
+    rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
+    check_rules(world, rules)
+    probes = draw_probes(world, rng, for_transition=model.transition is not None)
+    scores = judge(model, probes, steps, rules, rng).scores
+    return Score(**{field.name: scores[field.name] for field in fields(Score)})
 
 
 def task_world(task: Task, seeds: Seeds) -> World:
@@ -132,3 +186,25 @@ def _judge(
         scores["eval_return"] = mean_return(world, model.policy, seeds.probes)
         scores["random_return"] = mean_return(world, None, seeds.probes)
     return Outcome(scores, outcome.arrays and outcome.arrays | observation_arrays(world, probes))
+
+
+# A graph of more could not be read, and its fit would take longer than the scores.
+MAX_PICTURED_OBS = 128
+
+
+def observation_arrays(world: World, probes: Probes) -> dict[str, Any]:
+    """Return the first probes' `frames` in a world of images, and otherwise the `observation_model`."""
+    if is_image(world.observation_shape):
+        return {"frames": world.encode(probes.latents[:N_SAMPLES])}
+    return {"observation_model": _observation_model(world, probes)}
+
+
+def _observation_model(world: World, probes: Probes) -> Array:
+    """Return the least-squares model of the first 128 observations, undecoded, in canonical form."""
+    before = probes.observations[:, :MAX_PICTURED_OBS]
+    after = world.encode(probes.next_latents)[:, :MAX_PICTURED_OBS]
+    scale = np.maximum(before.std(axis=0), 1e-300)
+    x = np.hstack([before / scale, probes.inputs])
+    weights = np.linalg.lstsq(x.T @ x, x.T @ after / scale, rcond=1e-12)[0].T
+    state_matrix, action_matrix = np.split(weights, [len(scale)], axis=1)
+    return canonical.prune(Dynamics(state_matrix, action_matrix, np.zeros(len(scale))), probes.inputs)

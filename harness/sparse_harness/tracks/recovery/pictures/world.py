@@ -9,11 +9,11 @@ from matplotlib.colors import to_rgba
 from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.tasks.task import Seeds, Task
-from sparse_harness.tracks.portrait import HIDDEN, SEEN, Panel, traces_panel
-from sparse_harness.tracks.recovery.picture_arrays import observation_arrays
-from sparse_harness.tracks.recovery.probes import draw_probes
-from sparse_harness.tracks.recovery.recorded_trial import recorded_trial
-from sparse_harness.tracks.recovery.trial import task_world
+from sparse_harness.tracks.pictures import HIDDEN, SEEN, traces_panel
+from sparse_harness.tracks.recovery.scoring.probes import draw_probes
+from sparse_harness.tracks.recovery.trials.recorded import recorded_trial
+from sparse_harness.tracks.recovery.trials.simulated import observation_arrays, task_world
+from sparse_harness.tracks.track import Panel
 
 _MIN_STEPS = 60
 _MAX_STEPS = 200

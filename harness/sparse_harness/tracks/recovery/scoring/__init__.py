@@ -1,0 +1,1 @@
+"""Sets a model's features and dynamics against the truth."""
