@@ -14,7 +14,7 @@ import numpy as np
 from sparse_baselines import curious
 from sparse_harness import Model, Problem, Record, evaluate
 from sparse_harness.records.results_file import run_file
-from sparse_harness.reporting.intervals import Estimate, difference_interval, wilson
+from sparse_harness.reporting.statistics.intervals import Estimate, difference_interval, wilson
 from sparse_harness.tracks.registry import TRACKS
 
 # Both learners have linear decoders, so no play could solve the curved lock of the top rung.

@@ -9,9 +9,8 @@ import pytest
 
 from sparse_harness import evaluate
 from sparse_harness.leaderboard.agreement import mismatches
-from sparse_harness.leaderboard.boards import load_boards
+from sparse_harness.leaderboard.boards import load_boards, readme_text
 from sparse_harness.leaderboard.entries import load_entry
-from sparse_harness.leaderboard.readme import readme_text
 from sparse_harness.leaderboard.rerun import rerun_entry
 
 LEADERBOARDS = Path(__file__).parents[1] / "leaderboards"

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from sparse_harness import Transitions, UsageError
 from sparse_harness.files import replacing, write_all, write_whole
-from sparse_harness.reporting.picture_file import SUFFIXES, save_figure
+from sparse_harness.reporting.plots import SUFFIXES, save_figure
 
 
 def test_an_error_while_writing_leaves_the_old_file_and_no_draft(folder):

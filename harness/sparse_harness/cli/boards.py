@@ -128,9 +128,8 @@ def leaderboard(
     ] = None,
 ) -> None:
     """Build the leaderboards' static site, or their README."""
-    from sparse_harness.leaderboard.boards import load_boards
-    from sparse_harness.leaderboard.readme import README, readme_is_current, write_readme
-    from sparse_harness.leaderboard.site.building import build_site
+    from sparse_harness.leaderboard.boards import README, load_boards, readme_is_current, write_readme
+    from sparse_harness.leaderboard.site.pages import build_site
 
     if not (out or readme or check):
         raise UsageError(
@@ -187,8 +186,7 @@ def _conclude(entry: "Entry", verdict: "Verdict") -> None:
 
 def _refresh_readme(source: Path) -> None:
     """The entry is written by now, so a fault elsewhere in the folder is only reported."""
-    from sparse_harness.leaderboard.boards import load_boards
-    from sparse_harness.leaderboard.readme import write_readme
+    from sparse_harness.leaderboard.boards import load_boards, write_readme
 
     try:
         _say(f"Wrote {write_readme(source, load_boards(source))}.")

@@ -29,7 +29,7 @@ def report(
 ) -> None:
     """Print the scores in results files, with deviations and 95% intervals."""
     from sparse_harness.reporting.reports import print_report, show_report
-    from sparse_harness.sweeps.folder import folder_records
+    from sparse_harness.sweeps.points import folder_records
     from sparse_harness.sweeps.summary import Sweep
 
     narrowing: dict[str, Any] = {"metric": metric, "tasks": task, "worlds": worlds}
@@ -49,7 +49,7 @@ def show(
     repeat: Annotated[int, typer.Option(metavar="N", help="Which of the world's repeats.")] = 0,
 ) -> None:
     """Draw one run: its graphs, its matrices beside the truth, and its training curves."""
-    from sparse_harness.reporting.show import save_picture
+    from sparse_harness.reporting.plots import save_picture
 
     record = save_picture(file, out, task=task, world=world, repeat=repeat)
     typer.echo(f"Drew world {record.world} in {out}.")

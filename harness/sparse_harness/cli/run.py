@@ -13,8 +13,8 @@ from sparse_harness.records.results_file import load_records, slug
 from sparse_harness.reporting.reports import check_format, print_report, show_report
 from sparse_harness.running.evaluate import run_plan
 from sparse_harness.running.plan import Plan, make_plan
-from sparse_harness.sweeps.folder import folder_records
 from sparse_harness.sweeps.grid import plan_grid
+from sparse_harness.sweeps.points import folder_records
 from sparse_harness.sweeps.summary import Sweep
 from sparse_harness.tasks.task import DEV_KEY, PUBLIC_KEY
 from sparse_harness.text import digest

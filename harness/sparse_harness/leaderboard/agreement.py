@@ -16,7 +16,7 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.records.record import Record
-from sparse_harness.reporting.results import LearnerResult
+from sparse_harness.reporting.statistics.results import LearnerResult
 from sparse_harness.tracks.metric import EQUAL, Metric, Tolerance
 from sparse_harness.tracks.registry import TRACKS, track_of
 

@@ -1,19 +1,34 @@
-"""The board of each suite, and the tables that the site and the README share."""
+"""The board of each suite, the tables that the site and the README share, and that README."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from sparse_harness.errors import UsageError
+from sparse_harness.files import write_whole
 from sparse_harness.leaderboard.entries import Entry, entry_folders, load_entry
-from sparse_harness.reporting import cells, layout
-from sparse_harness.reporting.notes import deviation_notes, unlike_scores
-from sparse_harness.reporting.standings import Board, Standing, make_board
-from sparse_harness.reporting.table import Table
+from sparse_harness.reporting.statistics.standings import Board, Standing, make_board
+from sparse_harness.reporting.tables import cells, layout
+from sparse_harness.reporting.tables.formats import Table, markdown
+from sparse_harness.reporting.tables.notes import deviation_notes, unlike_scores
 from sparse_harness.tasks.task import Suite
 from sparse_harness.tracks.suites import shipped_suites
 from sparse_harness.tracks.track import Trait
 
 NOT_STATED = "Not stated."
+README = "README.md"
+_MARK = "<!-- Written by `sparse-envs leaderboard --readme`. Do not edit it by hand. -->"
+_OPENING = f"""{_MARK}
+# Leaderboards
+
+Every table is built from the records in this folder. A learner's score is its mean over tasks, with a
+[95% interval](../docs/reports.md#intervals-and-ranks) for its score on new worlds or new recordings.
+A failed run counts against it. The references, which read the truth, and the controls are not ranked.
+An entry is `self-reported` until reruns with the public key and a fresh key agree with it, and then
+`verified`. Times are each submitter's own, on the hardware that the records name.
+The [glossary](../docs/glossary.md) defines every heading, and [submitting](../docs/submitting.md) says how to
+add an entry.
+"""
 
 
 @dataclass(frozen=True)
@@ -123,3 +138,37 @@ def headline(boards: list[SuiteBoard]) -> Table:
     older = ", ".join(each.suite.name for each in boards if each.older_entries)
     notes = [f"These boards have entries of an older revision of the scores: {older}."] if older else []
     return Table("Where the field stands", header, rows, "llrrrr", deviation_notes(rows) + notes)
+
+
+def readme_text(boards: list[SuiteBoard]) -> str:
+    """Return the Markdown of all the boards."""
+    parts = [_OPENING, markdown(headline(boards)) if boards else "There are no entries yet.\n"]
+    for each in boards:
+        parts += [f"## {each.suite.name}\n\n{each.summary}\n", *map(markdown, each.tables())]
+        parts.append(markdown(each.assumptions()))
+    return "\n".join(parts)
+
+
+def write_readme(source: Path, boards: list[SuiteBoard]) -> Path:
+    """Write the README in the folder `source`, and return its path.
+
+    Raises:
+        UsageError: if it cannot be written, or the one that is there was written by someone else.
+    """
+    path = source / README
+    if path.exists() and not _read(path).startswith(_MARK):
+        raise UsageError(f"{path} was not written by sparse-envs, so it is left alone. Move it away.")
+    try:
+        write_whole(path, readme_text(boards).encode())
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def readme_is_current(source: Path, boards: list[SuiteBoard]) -> bool:
+    """Say whether the README in `source` is what `write_readme` would write."""
+    return (source / README).is_file() and _read(source / README) == readme_text(boards)
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")

@@ -1,20 +1,22 @@
-"""An entry on disk: `<suite>/<name>/` with its records, its description, and perhaps its verification."""
+"""An entry on disk: `<suite>/<name>/` with its records, its card, and perhaps its verification.
+
+The card pins the entry's code to a git commit, a release, or a commit of this repository.
+"""
 
 import hashlib
 import re
 import tomllib
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from sparse_harness.errors import UsageError, unknown, version_fault
-from sparse_harness.leaderboard.admission import admit
-from sparse_harness.leaderboard.sources import THIS_REPOSITORY, parse_source
+from sparse_harness.leaderboard.entry_checks import check_records
 from sparse_harness.records.record import Record
 from sparse_harness.records.results_file import load_records, slug
-from sparse_harness.reporting.results import LearnerResult
+from sparse_harness.reporting.statistics.results import LearnerResult
 from sparse_harness.tasks.task import Suite
 from sparse_harness.tracks.suites import shipped_suites
 
@@ -23,6 +25,15 @@ CARD = "entry.toml"
 VERIFICATION = "verification.toml"
 MAX_FILE_BYTES = 5_000_000
 _Form = TypeVar("_Form", bound=BaseModel)
+THIS_REPOSITORY = "this-repository"
+FORMS = f"git+https://HOST/REPOSITORY@COMMIT, PACKAGE==VERSION or {THIS_REPOSITORY}@COMMIT"
+_COMMIT = re.compile(
+    rf"(?:{THIS_REPOSITORY}|git\+(?P<url>(?:https|file)://[\w./~%+:-]+))@(?P<commit>[0-9a-f]{{40}})"
+    r"(?(url)(?:#(?P<options>[^#]+))?)",
+    re.ASCII,
+)
+_OPTION = re.compile(r"egg=[\w.-]+|subdirectory=(?P<folder>[\w.+/ -]+)")
+_RELEASE = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w,.-]+\])?==\d[\w.!+]*", re.ASCII)
 
 
 class Card(BaseModel):
@@ -91,6 +102,19 @@ class Entry:
         return self.result.revisions[0]
 
 
+class Commit(NamedTuple):
+    """A commit of a repository.
+
+    Attributes:
+        url: None for the repository that holds the leaderboards.
+        subdirectory: the folder of the project within the repository, or "" for its root.
+    """
+
+    url: str | None
+    commit: str
+    subdirectory: str = ""
+
+
 def entry_folders(source: Path) -> list[Path]:
     """List the entries in a leaderboards folder."""
     if not source.is_dir():
@@ -142,6 +166,19 @@ def validated(form: type[_Form], table: dict[str, Any], name: str) -> _Form:
         ) from None
 
 
+def parse_source(install: str) -> Commit | str:
+    """Return the commit that `install` names, or the requirement itself if it names a release."""
+    if match := _COMMIT.fullmatch(install):
+        return Commit(match["url"], match["commit"], _subdirectory(match["options"]))
+    if _RELEASE.fullmatch(install):
+        return install
+    if _COMMIT.fullmatch(f"git+{install}"):
+        raise UsageError(f"The install source {install!r:.120} lacks git+ at its start.")
+    raise UsageError(
+        f"The install source {install!r:.120} is not pinned. Use {FORMS}, with all 40 digits of the commit."
+    )
+
+
 def _load(folder: Path) -> Entry:
     _check_files(folder)
     place = folder.resolve()
@@ -149,7 +186,7 @@ def _load(folder: Path) -> Entry:
         raise UsageError(f"An entry lies in the folder of its suite: one of {', '.join(shipped_suites())}.")
     suite = shipped_suites()[place.parent.name]
     card = _read_toml(Card, folder / CARD)
-    result = admit(load_records(folder / RECORDS), suite)
+    result = check_records(load_records(folder / RECORDS), suite)
     check_card(card, result.records[0])
     if place.name != slug(card.name):
         raise UsageError(f"The folder of {card.name!r} must be named {slug(card.name)}.")
@@ -201,3 +238,17 @@ def _no_nulls(value: JsonValue) -> JsonValue:
     if isinstance(value, list):
         return [_no_nulls(item) for item in value]
     return "null" if value is None else value
+
+
+def _subdirectory(options: str | None) -> str:
+    """Return the folder that pip's options after `#` name. Its `egg=NAME` only repeats the project's name."""
+    folder = PurePosixPath()
+    for option in options.split("&") if options else ():
+        match = _OPTION.fullmatch(option)
+        folder = PurePosixPath(match["folder"] or folder) if match else folder
+        if not match or folder.is_absolute() or ".." in folder.parts:
+            raise UsageError(
+                f"The install source has the option {option!r:.120}. After #, give subdirectory=FOLDER, with "
+                "a folder inside the repository."
+            )
+    return "/".join(folder.parts)

@@ -18,13 +18,12 @@ import tomli_w
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.files import write_whole
 from sparse_harness.leaderboard.agreement import differences, disputed_tasks, shortfalls
-from sparse_harness.leaderboard.commands import run_arguments
 from sparse_harness.leaderboard.entries import VERIFICATION, Entry, Verification
-from sparse_harness.leaderboard.installation import Launch, install_entry
+from sparse_harness.leaderboard.reproducing import Launch, install_entry, run_arguments
 from sparse_harness.records.record import OWN_BUILD, change_in, first_change
 from sparse_harness.records.results_file import load_records
-from sparse_harness.reporting.notes import unlike_scores
-from sparse_harness.reporting.results import LearnerResult, gather
+from sparse_harness.reporting.statistics.results import LearnerResult, gather
+from sparse_harness.reporting.tables.notes import unlike_scores
 from sparse_harness.tasks.task import PUBLIC_KEY
 
 # Against 3 fresh worlds, even a fall from all solved to none would not be significant.

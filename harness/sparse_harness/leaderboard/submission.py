@@ -9,20 +9,23 @@ import tomli_w
 
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.files import replacing_folder, restore_folder, write_whole
-from sparse_harness.leaderboard.admission import admit
 from sparse_harness.leaderboard.entries import (
     CARD,
+    FORMS,
     MAX_FILE_BYTES,
     RECORDS,
+    THIS_REPOSITORY,
     VERIFICATION,
     Card,
+    Commit,
     Entry,
     card_fields,
     check_card,
     load_entry,
+    parse_source,
     validated,
 )
-from sparse_harness.leaderboard.sources import FORMS, THIS_REPOSITORY, Commit, parse_source
+from sparse_harness.leaderboard.entry_checks import check_records
 from sparse_harness.records.record import Record
 from sparse_harness.records.results_file import load_records, slug
 from sparse_harness.tasks.task import Suite
@@ -48,7 +51,7 @@ def write_entry(
     """Check the results files, and only then write their entry in the leaderboards folder `source`."""
     records = [record for file in files for record in load_records(file)]
     chosen = _suite_of(records, suite)
-    records = admit(records, chosen).records
+    records = check_records(records, chosen).records
     credit = _credit(records, list(authors), link, install)
     method = {"description": description, "assumes": assumes, "code": code}
     card = validated(Card, card_fields(records[0]) | credit | method, "The entry")

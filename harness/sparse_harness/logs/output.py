@@ -13,7 +13,7 @@ from sparse_harness.errors import UsageError
 from sparse_harness.files import holds_anything, replacing
 from sparse_harness.logs.analysis import MAX_STEPS, Analysis
 from sparse_harness.logs.equations import Basis
-from sparse_harness.reporting.picture_file import check_picture, save_figure
+from sparse_harness.reporting.plots import check_picture, save_figure
 from sparse_harness.text import printable
 from sparse_harness.tracks.recovery.fitting.canonical import PRUNED_BELOW
 from sparse_harness.tracks.recovery.fitting.influence import deviations, feature_labels

@@ -1,1 +1,1 @@
-"""Tables, intervals and pictures."""
+"""Reports of records: their statistics, their tables and their plots."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from sparse_harness.errors import UsageError
 from sparse_harness.records.record import Record
 from sparse_harness.records.results_file import parse_records
-from sparse_harness.reporting.results import LearnerResult, learner_result
+from sparse_harness.reporting.statistics.results import LearnerResult, learner_result
 from sparse_harness.tasks.task import PUBLIC_KEY
 from sparse_harness.text import digest
 from sparse_harness.tracks.suites import shipped_suites

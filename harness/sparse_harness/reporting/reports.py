@@ -4,23 +4,25 @@ import io
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from sparse_harness.errors import unknown
+from sparse_harness.errors import UsageError, unknown
 from sparse_harness.files import user_path
 from sparse_harness.records.record import Record
 from sparse_harness.records.results_file import load_records
-from sparse_harness.reporting.export import csv_text, flat_rows
-from sparse_harness.reporting.latex import latex
-from sparse_harness.reporting.layout import board_tables
-from sparse_harness.reporting.markdown import markdown
-from sparse_harness.reporting.standings import Board, make_boards
-from sparse_harness.reporting.table import Table
-from sparse_harness.reporting.terminal import print_tables
+from sparse_harness.reporting.published import published_results
+from sparse_harness.reporting.statistics.results import gather, narrowed, refuse_mixed_revisions
+from sparse_harness.reporting.statistics.standings import Board, make_board
+from sparse_harness.reporting.tables.export import csv_text, flat_rows
+from sparse_harness.reporting.tables.formats import Table, markdown, print_tables
+from sparse_harness.reporting.tables.latex import latex
+from sparse_harness.reporting.tables.layout import board_tables
+from sparse_harness.tracks.registry import TRACKS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +59,7 @@ class Report(ABC):
 
     def _save_figure(self, plot: str | PathLike[str] | None) -> None:
         if plot is not None:
-            from sparse_harness.reporting.picture_file import save_figure  # matplotlib is slow to load.
+            from sparse_harness.reporting.plots import save_figure  # matplotlib is slow to load.
 
             save_figure(self.figure(), user_path(plot))
 
@@ -75,7 +77,7 @@ class _BoardReport(Report):
         return [row for board in self._boards for row in flat_rows(board, self._against)]
 
     def figure(self) -> "Figure":
-        from sparse_harness.reporting.ladder_plot import ladders_figure  # matplotlib is slow to load.
+        from sparse_harness.reporting.plots import ladders_figure  # matplotlib is slow to load.
 
         return ladders_figure(self._boards)
 
@@ -115,6 +117,34 @@ def report(
         for board in boards:
             board.differences(against)  # Learners that cannot be paired are refused now, and not in `print`.
     return _BoardReport(boards, against)
+
+
+def make_boards(
+    records: Iterable[Record],
+    against: str | None = None,
+    *,
+    metric: str | None = None,
+    tasks: Sequence[str] | None = None,
+    worlds: int | None = None,
+    published: bool = False,
+) -> list[Board]:
+    """Return a board for each track among the records. The options are those of `report`.
+
+    Raises:
+        UsageError: if there are no records, an option does not fit them, or they cannot be averaged.
+    """
+    results = gather(records, metric)
+    if not results:
+        raise UsageError("There are no records to report. `sparse-envs run` makes them.")
+    results = narrowed(results, tasks, worlds)
+    for result in results:
+        refuse_mixed_revisions([result])
+    if published:
+        results += published_results(results)
+    if against is not None and against not in (names := {result.name for result in results}):
+        raise unknown("learner in these records named", against, names)
+    tracks = ([result for result in results if result.track.name == name] for name in TRACKS)
+    return [replace(make_board(members), n_worlds_asked=worlds) for members in tracks if members]
 
 
 def check_format(format: str) -> None:

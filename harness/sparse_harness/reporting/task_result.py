@@ -8,7 +8,7 @@ import numpy as np
 
 from sparse_envs.arrays import Array
 from sparse_harness.records.record import Record
-from sparse_harness.reporting.intervals import ABSENT, Estimate, deviation, score_interval
+from sparse_harness.reporting.statistics.intervals import ABSENT, Estimate, deviation, score_interval
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.track import Track
 

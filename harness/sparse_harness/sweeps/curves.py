@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
 from sparse_harness.errors import UsageError
-from sparse_harness.reporting.intervals import Estimate
-from sparse_harness.reporting.ladder_plot import brief, look_of, style_scores
-from sparse_harness.reporting.picture_file import check_picture
-from sparse_harness.reporting.standings import mean_estimate, scored_tasks
+from sparse_harness.reporting.plots import brief, check_picture, look_of, style_scores
+from sparse_harness.reporting.statistics.intervals import Estimate
+from sparse_harness.reporting.statistics.standings import mean_estimate, scored_tasks
 from sparse_harness.sweeps.best import Scored
 from sparse_harness.text import printable, settings_text, value_text
 from sparse_harness.tracks.metric import Metric

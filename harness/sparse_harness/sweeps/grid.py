@@ -11,14 +11,22 @@ from sparse_harness.errors import UsageError
 from sparse_harness.files import user_path
 from sparse_harness.records.record import Record, RunId
 from sparse_harness.records.results_file import slug
-from sparse_harness.reporting.results import led_by
+from sparse_harness.reporting.statistics.results import led_by
 from sparse_harness.running.execution import Execution
 from sparse_harness.running.job import Result
 from sparse_harness.running.plan import Plan, make_plan
 from sparse_harness.running.provenance import public_settings
 from sparse_harness.running.resuming import Store, open_stores
-from sparse_harness.sweeps.axes import Point, grid_points, setting_part, task_part, tasks_at
-from sparse_harness.sweeps.folder import check_together, folder_records, point_file
+from sparse_harness.sweeps.points import (
+    Point,
+    check_together,
+    folder_records,
+    grid_points,
+    point_file,
+    setting_part,
+    task_part,
+    tasks_at,
+)
 from sparse_harness.sweeps.summary import Sweep
 from sparse_harness.tasks.task import DEV_KEY, MAX_RUNS, Task
 from sparse_harness.text import digest

@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records.record import Record
-from sparse_harness.reporting.cells import headline_cell, interval, seconds
-from sparse_harness.reporting.export import flat_rows
-from sparse_harness.reporting.narrowing import narrowed
-from sparse_harness.reporting.notes import (
+from sparse_harness.reporting.reports import Report
+from sparse_harness.reporting.statistics.results import (
+    LearnerResult,
+    gather,
+    narrowed,
+    refuse_mixed_revisions,
+)
+from sparse_harness.reporting.statistics.standings import Board, scored_tasks, standing
+from sparse_harness.reporting.tables.cells import headline_cell, interval, seconds
+from sparse_harness.reporting.tables.export import flat_rows
+from sparse_harness.reporting.tables.formats import Table
+from sparse_harness.reporting.tables.notes import (
     absent_scores,
     deviation_notes,
     flattery_notes,
@@ -17,13 +25,8 @@ from sparse_harness.reporting.notes import (
     recording_notes,
     run_faults,
 )
-from sparse_harness.reporting.reports import Report
-from sparse_harness.reporting.results import LearnerResult, gather, refuse_mixed_revisions
-from sparse_harness.reporting.standings import Board, scored_tasks, standing
-from sparse_harness.reporting.table import Table
-from sparse_harness.sweeps.axes import setting_part, task_part
 from sparse_harness.sweeps.best import Best, Scored, find_best
-from sparse_harness.sweeps.folder import check_together
+from sparse_harness.sweeps.points import check_together, setting_part, task_part
 from sparse_harness.text import digest, settings_text, value_text
 
 if TYPE_CHECKING:

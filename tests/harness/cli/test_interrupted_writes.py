@@ -27,11 +27,11 @@ from matplotlib.figure import Figure
 from sparse_harness import Transitions, cli, load_records
 from sparse_harness import files as writing
 from sparse_harness.leaderboard import rerun
-from sparse_harness.leaderboard.site import building, pages
+from sparse_harness.leaderboard.site import pages
 from sparse_harness.outside import exporting, rescoring
-from sparse_harness.reporting import show
-from sparse_harness.reporting.picture_file import save_figure
-from sparse_harness.reporting.results import gather
+from sparse_harness.reporting import plots
+from sparse_harness.reporting.plots import save_figure
+from sparse_harness.reporting.statistics.results import gather
 from sparse_harness.running.workers import Worker
 
 resource = pytest.importorskip("resource")
@@ -339,11 +339,12 @@ def lab(folder, monkeypatch, made_up, saved, once):
     for module, name, key in [
         (exporting, "questions", lambda trial, rng: rng.bit_generator.state),
         (rescoring, "score_run", lambda plan, run, path: (run, hash(path.read_bytes()))),
-        (show, "_draw", lambda results, record: record.run),
+        (plots, "draw_saved_run", lambda results, record: record.run),
     ]:
         monkeypatch.setattr(module, name, once(getattr(module, name), key))
-    listed = once(lambda *given: list(pages.site_files(*given)), lambda *_: os.listdir(Path(ENTRY).parent))
-    monkeypatch.setattr(building, "site_files", listed)
+    site_files = pages.site_files
+    listed = once(lambda *given: list(site_files(*given)), lambda *_: os.listdir(Path(ENTRY).parent))
+    monkeypatch.setattr(pages, "site_files", listed)
     Path("suite.toml").write_text(SUITE)
     Path("method.py").write_text(LEARNER)
     return SimpleNamespace(patch=monkeypatch, made_up=made_up, saved=saved)

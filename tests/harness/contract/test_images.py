@@ -8,7 +8,7 @@ import pytest
 
 from sparse_envs import ground_truth
 from sparse_harness import Model, Problem, Transitions, evaluate, score
-from sparse_harness.reporting.show import save_picture
+from sparse_harness.reporting.plots import save_picture
 from sparse_harness.running.evaluate import run_here
 from sparse_harness.tasks.task import Task, run_seeds
 from sparse_harness.tracks.registry import open_trial

@@ -8,8 +8,8 @@ import pytest
 import tomli_w
 
 from sparse_harness import UsageError, load_records
-from sparse_harness.leaderboard.commands import run_arguments
 from sparse_harness.leaderboard.entries import Verification, load_entry
+from sparse_harness.leaderboard.reproducing import run_arguments
 
 
 def edit(path, old, new):

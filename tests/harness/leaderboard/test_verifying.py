@@ -10,11 +10,9 @@ import pytest
 
 from sparse_harness import UsageError, evaluate
 from sparse_harness.leaderboard.agreement import differences, disputed_tasks, mismatches, shortfalls
-from sparse_harness.leaderboard.commands import shell_script
-from sparse_harness.leaderboard.entries import load_entry
-from sparse_harness.leaderboard.installation import install_entry
-from sparse_harness.leaderboard.sources import parse_source
-from sparse_harness.reporting.results import gather
+from sparse_harness.leaderboard.entries import load_entry, parse_source
+from sparse_harness.leaderboard.reproducing import install_entry, shell_script
+from sparse_harness.reporting.statistics.results import gather
 from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.suites import find_task

@@ -9,7 +9,7 @@ import pytest
 from sparse_harness import Record, UsageError
 from sparse_harness.leaderboard.agreement import differences, shortfalls
 from sparse_harness.leaderboard.entries import load_entry
-from sparse_harness.reporting.results import gather
+from sparse_harness.reporting.statistics.results import gather
 from sparse_harness.tracks.registry import TRACKS
 
 SCORE_REVISION = TRACKS["recovery"].revision

@@ -9,10 +9,10 @@ from rich.console import Console
 from scipy import stats
 
 from sparse_harness import UsageError, report
-from sparse_harness.reporting.layout import board_tables
 from sparse_harness.reporting.published import entry_records
-from sparse_harness.reporting.standings import make_boards
-from sparse_harness.reporting.terminal import print_tables
+from sparse_harness.reporting.reports import make_boards
+from sparse_harness.reporting.tables.formats import print_tables
+from sparse_harness.reporting.tables.layout import board_tables
 from sparse_harness.sweeps.summary import Sweep
 
 MCCS = [0.885, 0.863, 0.910]

@@ -10,10 +10,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sparse_harness import load_records
-from sparse_harness.reporting.cells import interval
-from sparse_harness.reporting.intervals import Estimate, difference_interval, score_interval, wilson
 from sparse_harness.reporting.published import entry_records
-from sparse_harness.reporting.standings import make_boards
+from sparse_harness.reporting.reports import make_boards
+from sparse_harness.reporting.statistics.intervals import (
+    Estimate,
+    difference_interval,
+    score_interval,
+    wilson,
+)
+from sparse_harness.reporting.tables.cells import interval
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import load_suite
 

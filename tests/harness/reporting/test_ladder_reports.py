@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sparse_harness import UsageError
-from sparse_harness.reporting.ladder_plot import ladders_figure
-from sparse_harness.reporting.standings import make_boards
+from sparse_harness.reporting.plots import ladders_figure
+from sparse_harness.reporting.reports import make_boards
 
 LADDERS = ["dense", "few-actions", "curved", "sprites", "lock"]
 

@@ -9,9 +9,9 @@ import pytest
 
 from sparse_harness import report
 from sparse_harness.leaderboard.boards import load_boards
-from sparse_harness.reporting.latex import latex
-from sparse_harness.reporting.layout import learner_table
-from sparse_harness.reporting.table import Table
+from sparse_harness.reporting.tables.formats import Table
+from sparse_harness.reporting.tables.latex import latex
+from sparse_harness.reporting.tables.layout import learner_table
 
 LEADERBOARDS = Path(__file__).parents[3] / "leaderboards"
 NAMES = ["β-VAE", "Łódź née ß²", "学习器 🙂", "Алгоритм", r'[\input{x} & $5% "a"--b', "W" * 150, "m" * 40]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import UsageError, evaluate
-from sparse_harness.reporting.results import gather
+from sparse_harness.reporting.statistics.results import gather
 
 NAMES = [f"increments-of-size-{number}" for number in range(300)]
 

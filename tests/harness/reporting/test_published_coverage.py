@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sparse_harness.reporting.intervals import difference_interval, score_interval
 from sparse_harness.reporting.published import entry_records
-from sparse_harness.reporting.results import gather
+from sparse_harness.reporting.statistics.intervals import difference_interval, score_interval
+from sparse_harness.reporting.statistics.results import gather
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import load_suite
 

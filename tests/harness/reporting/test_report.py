@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import UsageError
-from sparse_harness.reporting.export import flat_rows
-from sparse_harness.reporting.reports import print_report
-from sparse_harness.reporting.standings import make_boards
+from sparse_harness.reporting.reports import make_boards, print_report
+from sparse_harness.reporting.tables.export import flat_rows
 
 
 def rows(records, against=None):

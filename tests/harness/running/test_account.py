@@ -18,7 +18,7 @@ import sparse_baselines
 import sparse_envs
 import sparse_harness
 from sparse_harness import MissingExtraWarning, UsageError, evaluate, load_records, report, sweep
-from sparse_harness.reporting.results import gather
+from sparse_harness.reporting.statistics.results import gather
 
 METHOD = "from sparse_harness import Model\ndef fit(problem):\n    return Model([[1] * problem.n_obs])\n"
 HEAD = (

@@ -12,7 +12,7 @@ import pytest
 from sparse_envs import ground_truth
 from sparse_harness import Sweep, UsageError, load_records, report, sweep, task_env
 from sparse_harness.running.learners.finding import listed_learners
-from sparse_harness.sweeps.folder import folder_records, point_file
+from sparse_harness.sweeps.points import folder_records, point_file
 
 COUNTED = f"{Path(__file__).parents[2] / 'fixtures' / 'counted.py'}:learn"
 TYPED = """

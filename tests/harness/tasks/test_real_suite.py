@@ -10,7 +10,7 @@ import pytest
 
 from sparse_baselines import controls
 from sparse_harness import Model, Transitions, UsageError, evaluate, load_records
-from sparse_harness.leaderboard.admission import admit
+from sparse_harness.leaderboard.entry_checks import check_records
 from sparse_harness.running.evaluate import run_here
 from sparse_harness.tasks.real_recordings import FetchedSteps
 from sparse_harness.tasks.task import run_seeds
@@ -199,5 +199,5 @@ def test_a_users_recording_runs_is_reported_and_is_drawn(rig, cli):
 
 @pytest.mark.slow
 def test_a_run_of_the_suite_is_admitted_to_its_board_and_supervision_recovers_it(real_sources):
-    assert len(admit(evaluate("pca", suite="real"), load_suite("real")).records) == 50
+    assert len(check_records(evaluate("pca", suite="real"), load_suite("real")).records) == 50
     assert all(record.recovery > 0.999 for record in evaluate("supervised", suite="real", worlds=1))

@@ -4,27 +4,28 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sparse_harness.errors import UsageError
 from sparse_harness.leaderboard import glossary
 from sparse_harness.leaderboard.boards import SuiteBoard, headline
-from sparse_harness.leaderboard.commands import quote
 from sparse_harness.leaderboard.entries import RECORDS
+from sparse_harness.leaderboard.reproducing import quote
 from sparse_harness.leaderboard.site import grids, places
+from sparse_harness.leaderboard.site.charts import Climb, find_climbs, ladder_pictures, time_chart
 from sparse_harness.leaderboard.site.entry_page import authorship, entry_facts
-from sparse_harness.leaderboard.site.rungs import Climb, find_climbs, ladder_pictures
-from sparse_harness.leaderboard.site.scatter import time_chart
+from sparse_harness.leaderboard.site.places import File
 from sparse_harness.leaderboard.site.task_page import task_facts, world_pictures
 from sparse_harness.records.results_file import slug
-from sparse_harness.reporting import cells, layout
-from sparse_harness.reporting.export import csv_text, flat_rows
-from sparse_harness.reporting.ladder_plot import looks
-from sparse_harness.reporting.latex import latex
+from sparse_harness.reporting.plots import looks
+from sparse_harness.reporting.tables import cells, layout
+from sparse_harness.reporting.tables.export import csv_text, flat_rows
+from sparse_harness.reporting.tables.latex import latex
 from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
 
-File = tuple[str, str | bytes]
 _ASSETS = ("style.css", "tables.js")
 
 
@@ -56,6 +57,18 @@ class _Renderer:
         """Render the page at `path`, by default from the template of that name."""
         root = "../" * path.count("/")
         return path, self._templates.get_template(template or path).render(root=root, here=path, **variables)
+
+
+def build_site(boards: list[SuiteBoard], out: Path, repository_url: str | None = None) -> Path:
+    """Write the site, and return its first page.
+
+    Raises:
+        UsageError: for a bad address, if a file of someone else's is in the way, or if one cannot be written.
+    """
+    if repository_url and not repository_url.startswith(("https://", "http://")):
+        raise UsageError(f"--repository-url is {repository_url!r}. Give an https:// address.")
+    address = repository_url and repository_url.rstrip("/").removesuffix(".git")
+    return places.write_site(site_files(boards, address), out)
 
 
 def site_files(boards: list[SuiteBoard], repository_url: str | None) -> Iterator[File]:

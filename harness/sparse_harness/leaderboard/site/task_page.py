@@ -8,12 +8,11 @@ from matplotlib.figure import Figure
 from sparse_harness.errors import MissingExtra
 from sparse_harness.leaderboard.boards import SuiteBoard
 from sparse_harness.leaderboard.site import places
+from sparse_harness.leaderboard.site.charts import site_style, solvers, svg_bytes
 from sparse_harness.leaderboard.site.grids import Grid, remarked_grid
-from sparse_harness.leaderboard.site.rungs import solvers
-from sparse_harness.leaderboard.site.svg import site_style, svg_bytes
 from sparse_harness.records.results_file import slug
-from sparse_harness.reporting.layout import one_task_table
-from sparse_harness.reporting.standings import Standing
+from sparse_harness.reporting.statistics.standings import Standing
+from sparse_harness.reporting.tables.layout import one_task_table
 from sparse_harness.tasks.task import DEV_KEY, Task, run_seeds
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import shipped_suites, shipped_tasks

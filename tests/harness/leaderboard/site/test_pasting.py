@@ -13,8 +13,8 @@ import yaml
 
 from sparse_harness import evaluate, load_records
 from sparse_harness.leaderboard.agreement import differences
-from sparse_harness.leaderboard.commands import quote
 from sparse_harness.leaderboard.entries import load_entry
+from sparse_harness.leaderboard.reproducing import quote
 from sparse_harness.records.results_file import slug
 
 ROOT = Path(__file__).parents[4]

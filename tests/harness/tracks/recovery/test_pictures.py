@@ -7,7 +7,7 @@ from matplotlib.image import imread
 
 from sparse_baselines import action_inverse
 from sparse_harness import Model, Transitions, UsageError, draw_graph, evaluate
-from sparse_harness.reporting.show import draw_run
+from sparse_harness.reporting.plots import draw_run
 from sparse_harness.running.evaluate import run_here
 
 

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from sparse_harness import Model, Record, Unsupported
 from sparse_harness.contract.transitions import COLUMNS
 from sparse_harness.errors import InvalidModel, UsageError
-from sparse_harness.reporting.show import draw_run
+from sparse_harness.reporting.plots import draw_run
 from sparse_harness.running.evaluate import run_here
 from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.suites import find_task

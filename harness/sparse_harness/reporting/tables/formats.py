@@ -1,7 +1,8 @@
-"""Lays tables out for a terminal."""
+"""A table as plain text, and its layout in Markdown and in a terminal. Whatever a cell holds stays text."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from rich import box
 from rich.cells import cell_len
@@ -9,12 +10,38 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from sparse_harness.reporting.cells import DASH, PLUS_MINUS
-from sparse_harness.reporting.table import Table
+from sparse_harness.reporting.tables.cells import DASH, PLUS_MINUS
 from sparse_harness.text import printable
 
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _GAP = 2
 _MAX_NAME_WIDTH = 30
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain text in rows.
+
+    Attributes:
+        align: `l` or `r` for each column.
+        splittable: a narrow screen may show its columns in several blocks, each with the first.
+    """
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    align: str
+    notes: list[str] = field(default_factory=list)
+    splittable: bool = False
+
+
+def markdown(table: Table) -> str:
+    """Return a table with its title above and its notes below."""
+    rules = ["--:" if side == "r" else ":--" for side in table.align]
+    header, *rows = ([_markdown_text(cell) for cell in row] for row in (table.header, *table.rows))
+    grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rules, *rows))
+    notes = (f"*{_markdown_text(note).strip()}*" for note in table.notes)
+    return "\n\n".join([f"**{_markdown_text(table.title).strip()}**", grid, *notes]) + "\n"
 
 
 def print_tables(tables: list[Table], console: Console) -> None:
@@ -29,6 +56,12 @@ def print_tables(tables: list[Table], console: Console) -> None:
             console.print(_grid(table, columns, console.width))
         for note in table.notes:
             console.print(_text(note))
+
+
+def _markdown_text(text: str) -> str:
+    """Escape `text`, so that Markdown shows it as it is."""
+    # The last three would otherwise become links.
+    return re.sub(r"[\\`*_\[\]|~$#@]|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)).translate(_ENTITIES)
 
 
 def _in_ascii(table: Table) -> Table:

@@ -1,29 +1,27 @@
-"""Sets the learners of one track against each other."""
+"""Sets the learners of one track against each other: their means, ranks, differences and highest rungs."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
 from sparse_envs.arrays import Array
-from sparse_harness.errors import UsageError, unknown
-from sparse_harness.records.record import Record
-from sparse_harness.reporting.intervals import (
+from sparse_harness.errors import UsageError
+from sparse_harness.reporting.statistics.intervals import (
     ABSENT,
     Estimate,
     deviation,
     difference_interval,
     score_interval,
 )
-from sparse_harness.reporting.ladders import Ladder, find_ladders
-from sparse_harness.reporting.narrowing import narrowed
-from sparse_harness.reporting.published import published_results
-from sparse_harness.reporting.results import LearnerResult, gather, refuse_mixed_revisions
+from sparse_harness.reporting.statistics.results import (
+    LearnerResult,
+)
 from sparse_harness.reporting.task_result import present, samples
 from sparse_harness.tasks.task import Task
 from sparse_harness.tracks.metric import Metric
-from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.track import Track
 
 
@@ -58,6 +56,22 @@ class Difference:
     tasks: dict[str, Estimate]
     n_worlds: int
     is_flattered: bool
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """A ladder's name, and its task on each rung from the lowest up. Rungs may be left out."""
+
+    name: str
+    tasks: dict[int, str]
+
+    def means(self, result: LearnerResult, metric: Metric) -> dict[int, float | None]:
+        """Return a learner's mean of a headline metric on each rung. A rung that it did not run is failed."""
+        return {rung: result.task(name).mean(metric.name) for rung, name in self.tasks.items()}
+
+    def highest_rung(self, result: LearnerResult, rate: Metric) -> int:
+        """Return the highest rung on which more than half of the planned runs have `rate`, or 0 for none."""
+        return max((rung for rung, name in self.tasks.items() if result.task(name).mostly(rate)), default=0)
 
 
 @dataclass(frozen=True)
@@ -114,34 +128,6 @@ class Board:
         return differences
 
 
-def make_boards(
-    records: Iterable[Record],
-    against: str | None = None,
-    *,
-    metric: str | None = None,
-    tasks: Sequence[str] | None = None,
-    worlds: int | None = None,
-    published: bool = False,
-) -> list[Board]:
-    """Return a board for each track among the records. The options are those of `report`.
-
-    Raises:
-        UsageError: if there are no records, an option does not fit them, or they cannot be averaged.
-    """
-    results = gather(records, metric)
-    if not results:
-        raise UsageError("There are no records to report. `sparse-envs run` makes them.")
-    results = narrowed(results, tasks, worlds)
-    for result in results:
-        refuse_mixed_revisions([result])
-    if published:
-        results += published_results(results)
-    if against is not None and against not in (names := {result.name for result in results}):
-        raise unknown("learner in these records named", against, names)
-    tracks = ([result for result in results if result.track.name == name] for name in TRACKS)
-    return [replace(make_board(members), n_worlds_asked=worlds) for members in tracks if members]
-
-
 def make_board(results: list[LearnerResult], suite_tasks: Sequence[Task] = ()) -> Board:
     """Rank the results of one track. Tasks and ladders are those of `suite_tasks`, or else of the records."""
     if suite_tasks:
@@ -195,18 +181,40 @@ def mean_estimate(result: LearnerResult, tasks: list[str], metric: Metric) -> Es
     return score_interval(ran, metric, n_not_run=len(tasks) - len(ran))
 
 
-def _deviation(result: LearnerResult, tasks: list[str], metric: Metric) -> float | None:
-    if any(result.task(task).mean(metric.name) is None for task in tasks):
-        return None
-    ran = [present(result.tasks[task].by_world(metric.name)) for task in tasks if task in result.tasks]
-    return deviation(ran, n_not_run=len(tasks) - len(ran))
-
-
 def row_order(row: Standing) -> tuple[bool, list[float], str]:
     """Sort ranked rows first, and then by each headline score from the best, with absent ones last."""
     means = zip(row.result.track.headline, [row.score.mean, *row.means.values()], strict=True)
     order = [math.inf if mean is None or math.isnan(mean) else -metric.sign * mean for metric, mean in means]
     return not row.rank, order, row.result.name
+
+
+def find_ladders(places: Iterable[tuple[str, str | None, int | None]]) -> tuple[list[Ladder], list[str]]:
+    """Build ladders from tasks' `(name, ladder, rung)`, which may repeat, in the order of their first tasks.
+
+    Returns:
+        The ladders, and the names of those left out because a rung has two tasks or a task two places.
+    """
+    tasks_at = defaultdict(set)
+    places_of = defaultdict(set)
+    for task, ladder, rung in places:
+        if ladder is not None and rung is not None:
+            tasks_at[ladder, rung].add(task)
+            places_of[task].add((ladder, rung))
+    rungs: dict[str, dict[int, str]] = defaultdict(dict)
+    unclear = set()
+    for (ladder, rung), (task, *others) in tasks_at.items():
+        rungs[ladder][rung] = task
+        if others or len(places_of[task]) > 1:
+            unclear.add(ladder)
+    ladders = [Ladder(name, dict(sorted(tasks.items()))) for name, tasks in rungs.items()]
+    return [ladder for ladder in ladders if ladder.name not in unclear], sorted(unclear)
+
+
+def _deviation(result: LearnerResult, tasks: list[str], metric: Metric) -> float | None:
+    if any(result.task(task).mean(metric.name) is None for task in tasks):
+        return None
+    ran = [present(result.tasks[task].by_world(metric.name)) for task in tasks if task in result.tasks]
+    return deviation(ran, n_not_run=len(tasks) - len(ran))
 
 
 def _can_rank(result: LearnerResult, tasks: list[str]) -> bool:

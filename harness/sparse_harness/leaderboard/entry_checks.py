@@ -6,7 +6,7 @@ from collections import Counter
 
 from sparse_harness.errors import UsageError
 from sparse_harness.records.record import Record
-from sparse_harness.reporting.results import LearnerResult, gather
+from sparse_harness.reporting.statistics.results import LearnerResult, gather
 from sparse_harness.tasks.task import PUBLIC_KEY, Suite, Task
 from sparse_harness.text import MAX_NAME_LENGTH
 from sparse_harness.tracks.registry import TRACKS
@@ -16,7 +16,7 @@ _WITHHELD = re.compile(r'"<(hidden|path) [0-9a-f]+>')
 _ENTRY_POINT = re.compile(r"\w[\w.]*:[\w.]+|\w[\w .+-]*\.py:[\w.]+")
 
 
-def admit(records: list[Record], suite: Suite) -> LearnerResult:
+def check_records(records: list[Record], suite: Suite) -> LearnerResult:
     """Return the result of one learner's complete runs of a suite's public worlds, or say why not."""
     if not records:
         raise UsageError("There are no records. `sparse-envs run` makes them.")

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sparse_harness.reporting.cells import (
+from sparse_harness.reporting.shortfalls import commonest_shortfall
+from sparse_harness.reporting.statistics.standings import Board, Ladder, Standing
+from sparse_harness.reporting.tables.cells import (
     NOTHING,
     difference_cells,
     headline_cell,
@@ -16,11 +18,8 @@ from sparse_harness.reporting.cells import (
     verdict,
     with_deviation,
 )
-from sparse_harness.reporting.ladders import Ladder
-from sparse_harness.reporting.notes import board_notes, deviation_notes, difference_notes, trait_notes
-from sparse_harness.reporting.shortfalls import commonest_shortfall
-from sparse_harness.reporting.standings import Board, Standing
-from sparse_harness.reporting.table import Table
+from sparse_harness.reporting.tables.formats import Table
+from sparse_harness.reporting.tables.notes import board_notes, deviation_notes, difference_notes, trait_notes
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.tracks.track import Track
 

@@ -1,12 +1,23 @@
-"""The commands that reproduce an entry. Its page shows them, and `verify` runs the last."""
+"""Fetches and starts an entry's pinned code: as commands that its page shows, and for `verify --install`.
+
+Installing runs the entry's code.
+"""
 
 import glob
 import json
+import os
 import re
 import shlex
+import site
+import subprocess
+import sysconfig
+import venv
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
 
-from sparse_harness.leaderboard.entries import Entry
-from sparse_harness.leaderboard.sources import Commit, parse_source
+from sparse_harness.errors import UsageError
+from sparse_harness.leaderboard.entries import Commit, Entry, parse_source
 from sparse_harness.records.record import OWN_BUILD
 from sparse_harness.records.results_file import slug
 
@@ -14,7 +25,15 @@ from sparse_harness.records.results_file import slug
 _EXTRAS = {"open-spiel": "games", "torch": "torch"}
 _PIN = re.compile(r"[A-Za-z0-9][\w.-]*==\d[\w.!]*", re.ASCII)
 _PIP = "python -m pip install"
-UPDATE_SUBMODULES = ["git", "submodule", "update", "--quiet", "--init", "--recursive"]
+_UPDATE_SUBMODULES = ["git", "submodule", "update", "--quiet", "--init", "--recursive"]
+
+
+class Launch(NamedTuple):
+    """How to start a learner: the interpreter, the working folder, and the argument of `run`."""
+
+    python: str
+    folder: Path
+    learner: str
 
 
 def run_arguments(entry: Entry, learner: str | None = None) -> list[str]:
@@ -54,7 +73,7 @@ def shell_script(entry: Entry, repository_url: str | None) -> str:
             f"git clone --no-checkout {quote(pin.url)} learner",
             "cd learner",
             *_checkout("git", pin.commit),
-            _join(UPDATE_SUBMODULES),
+            _join(_UPDATE_SUBMODULES),
             *([f"cd {quote('./' + pin.subdirectory)}"] if pin.subdirectory else []),
             f"if [ -f requirements.txt ]; then {_PIP} -r requirements.txt; fi",
             f"if [ -f pyproject.toml ] || [ -f setup.py ]; then {_PIP} .; fi",
@@ -62,16 +81,11 @@ def shell_script(entry: Entry, repository_url: str | None) -> str:
     if (file := entry.card.entry_point.rpartition(":")[0]).endswith(".py"):
         lines += ["cd sparse-envs"] if is_shipped else []
         # A record has only the name of the file, and not its folder.
-        listing = f"git -c core.quotePath=off ls-files {quote(file_pattern(file))}"
+        listing = f"git -c core.quotePath=off ls-files {quote(_file_pattern(file))}"
         lines.append(f'found="$({listing} --error-unmatch 2>/dev/null || {listing} --recurse-submodules)"')
         lines.append('cd "$(dirname "$found")"')
     lines.append(_join(["sparse-envs", *run_arguments(entry), "--out", f"{slug(entry.card.name)}.jsonl"]))
     return " &&\n".join(lines)
-
-
-def file_pattern(name: str) -> str:
-    """Return the pathspec by which git finds a file of this name in any folder."""
-    return f":(glob)**/{glob.escape(name)}"
 
 
 def quote(word: str) -> str:
@@ -85,6 +99,38 @@ def quote(word: str) -> str:
         return f"$'{''.join(codes)}'"
     quoted = shlex.quote(word)
     return f"'{word}'" if quoted.startswith("=") else quoted  # zsh reads =NAME as the path of a program.
+
+
+def install_entry(entry: Entry, scratch: Path) -> Launch:
+    """Install under `scratch`. The environment sees this one's packages, and leaves them as they are."""
+    python = _make_environment(scratch / "environment")
+    pin = parse_source(entry.card.install)
+    pip = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    if isinstance(pin, str):
+        _call([*pip, pin], scratch)
+        return Launch(python, scratch, entry.card.entry_point)
+    code = _fetch(pin, entry.folder, scratch / "code")
+    if (code / "requirements.txt").is_file():
+        _call([*pip, "-r", "requirements.txt"], code)
+    if (code / "pyproject.toml").is_file() or (code / "setup.py").is_file():
+        _call([*pip, "."], code)
+    file, _, function = entry.card.entry_point.rpartition(":")
+    if not file.endswith(".py"):
+        return Launch(python, code, entry.card.entry_point)
+    # Building a package leaves copies of its files, so only those of the commit count. A submodule is often
+    # someone else's project, so its files count only if the repository has none of that name.
+    listing = ["git", "ls-files", "-z", _file_pattern(file)]
+    found = (_call(listing, code) or _call([*listing, "--recurse-submodules"], code)).split("\0")[:-1]
+    if len(found) != 1:
+        raise UsageError(
+            f"{entry.card.install} has {len(found)} files named {file}. A rerun needs exactly one."
+        )
+    return Launch(python, (code / found[0]).parent, f"{file}:{function}")
+
+
+def _file_pattern(name: str) -> str:
+    """Return the pathspec by which git finds a file of this name in any folder."""
+    return f":(glob)**/{glob.escape(name)}"
 
 
 def _checkout(git: str, commit: str) -> list[str]:
@@ -105,3 +151,40 @@ def _requirements(entry: Entry) -> list[str]:
     # No public index has a build's own label, as in 2.4.0+cpu, or a package that was built from other code.
     pins = [f"{name}=={each.partition('+')[0]}" for name, each in versions.items() if OWN_BUILD not in each]
     return [f"./sparse-envs[{extras}]" if extras else "./sparse-envs", *filter(_PIN.fullmatch, pins)]
+
+
+def _make_environment(folder: Path) -> str:
+    venv.create(folder, with_pip=find_spec("pip") is None, symlinks=os.name != "nt")
+    paths = sysconfig.get_paths("venv", vars={"base": str(folder), "platbase": str(folder)})
+    inherited = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+    lines = "".join(f"import site; site.addsitedir({path!a})\n" for path in inherited)
+    Path(paths["purelib"], "inherited.pth").write_text(lines, encoding="ascii")
+    return str(Path(paths["scripts"], "python"))
+
+
+def _fetch(pin: Commit, entry_folder: Path, code: Path) -> Path:
+    """Check out the commit and its submodules in `code`, as pip does, and return the project's folder."""
+    origin = pin.url or _call(["git", "rev-parse", "--show-toplevel"], entry_folder).strip()
+    _call(["git", "clone", "--quiet", "--no-checkout", "--", origin, str(code)], code.parent)
+    # A clone has only what a branch or a tag reaches, and not every server hands out a commit by its name.
+    if subprocess.run(["git", "cat-file", "-e", pin.commit], cwd=code, capture_output=True).returncode:
+        _call(["git", "fetch", "--quiet", "origin", pin.commit], code)
+    _call(["git", "checkout", "--quiet", "--detach", pin.commit], code)
+    _call(_UPDATE_SUBMODULES, code)
+    if not (code / pin.subdirectory).is_dir():
+        raise UsageError(f"The pinned commit has no folder {pin.subdirectory}. Correct the entry's source.")
+    return code / pin.subdirectory
+
+
+def _call(command: list[str], folder: Path) -> str:
+    try:
+        done = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except OSError as error:
+        raise UsageError(
+            f"Installing the entry needs {command[0]}, which did not start: {error.strerror}."
+        ) from None
+    if done.returncode:
+        raise UsageError(f"The entry's source could not be installed: {done.stderr.strip()[-600:]}")
+    return done.stdout

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sparse_harness.reporting.intervals import Estimate
-from sparse_harness.reporting.standings import Board, Difference, Standing
+from sparse_harness.reporting.statistics.intervals import Estimate
+from sparse_harness.reporting.statistics.standings import Board, Difference, Standing
 from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.text import printable
 
@@ -27,7 +27,7 @@ def flat_rows(board: Board, against: str | None = None) -> Iterator[dict[str, An
         difference = differences.get(row.result.name)
         origin = {"published": row.result.published} if has_published else {}
         for cells in (_overall_row(board, row, difference), *_task_rows(board, row, difference, fields)):
-            yield rounded(cells | origin)
+            yield _rounded(cells | origin)
 
 
 def _overall_row(board: Board, row: Standing, difference: Difference | None) -> dict[str, Any]:
@@ -113,6 +113,6 @@ def _counts(tasks: list[TaskResult]) -> dict[str, int]:
     }
 
 
-def rounded(row: dict[str, Any]) -> dict[str, Any]:
+def _rounded(row: dict[str, Any]) -> dict[str, Any]:
     """Return a row with its floats to six digits."""
     return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in row.items()}

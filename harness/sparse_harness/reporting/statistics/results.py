@@ -1,17 +1,20 @@
-"""Sorts records by learner and task."""
+"""Sorts records by learner and task, and works out which runs were planned, so that missing ones count."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, count, islice
 from statistics import fmean
 
 import numpy as np
 
+from sparse_envs.arguments import check_count
+from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records.record import Record, first_change
-from sparse_harness.reporting.planned import LongSuites, long_suites, planned_repeats
 from sparse_harness.reporting.task_result import TaskResult, lacking_scores
+from sparse_harness.tasks.task import MAX_RUNS, MAX_WORLDS
 from sparse_harness.text import setting_changes
 from sparse_harness.tracks.registry import track_of
 from sparse_harness.tracks.track import Track, Trait
@@ -19,6 +22,8 @@ from sparse_harness.tracks.trial import ORACLE, OUTSIDE, REFERENCES
 
 CONTROLS = "sparse_baselines.controls:"
 _IDENTITY = ("entry_point", "settings", "source_hash", "key")
+# The names that are known of each suite whose records do not list its tasks, by its name and its size.
+LongSuites = dict[tuple[str | None, int], list[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +123,7 @@ def gather(records: Iterable[Record], metric: str | None = None) -> list[Learner
                 f"The task {record.task!r} has two definitions, in runs of {first.label!r} and of "
                 f"{record.label!r}. {'Report a sweep by its folder.' if record.point else advice}"
             )
-    suites = long_suites(record for group in groups.values() for record in group)
+    suites = _long_suites(record for group in groups.values() for record in group)
     tracks = {
         name: track_of(name, asked.pop() if len(asked) == 1 else None) for name, asked in rankings.items()
     }
@@ -164,7 +169,7 @@ def learner_result(given: list[Record], track: Track, suites: LongSuites) -> Lea
         by_task[record.task].append(record)
     lacking = lacking_scores(track, records)
     tasks = {}
-    for name, n_repeats in planned_repeats(given, suites).items():
+    for name, n_repeats in _planned_repeats(given, suites).items():
         tasks[name] = TaskResult(name, track, by_task[name], n_repeats, lacking)
     return LearnerResult(first.label, track, records, tasks, len(given) - len(records))
 
@@ -180,9 +185,102 @@ def refuse_mixed_revisions(results: list[LearnerResult]) -> None:
         )
 
 
+def narrowed(
+    results: list[LearnerResult], tasks: Sequence[str] | None, worlds: int | None
+) -> list[LearnerResult]:
+    """Keep only `tasks`, and the first `worlds` of each. None keeps all. A learner with no record left goes.
+
+    Raises:
+        UsageError: for a task that no learner was to run, a bad number, or if no record is left at all.
+    """
+    known = dict.fromkeys(task for result in results for task in result.tasks)
+    wanted = dict.fromkeys([tasks] if isinstance(tasks, str) else tasks or known)
+    for task in wanted:
+        if task not in known:
+            raise unknown("task in these records named", task, known)
+    try:
+        n_worlds = None if worlds is None else check_count("worlds", worlds, 1)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    kept = []
+    for result in results:
+        own = {name: _first_worlds(task, n_worlds) for name, task in result.tasks.items() if name in wanted}
+        records = [record for name in sorted(own) for record in own[name].records]
+        if records:
+            kept.append(replace(result, records=records, tasks=own))
+    if not kept:
+        raise UsageError("These files have no record of those tasks and worlds. Finish the runs first.")
+    return kept
+
+
 def _refuse_mixed_sources(records: list[Record]) -> None:
     if change := first_change(records):
         raise UsageError(
             f"The runs named {records[0].learner!r} used different versions of {change}. Keep them apart, "
             "or run each with its own --name."
         )
+
+
+def _first_worlds(task: TaskResult, n_worlds: int | None) -> TaskResult:
+    if n_worlds is None:
+        return task
+    records = [record for record in task.records if record.world < n_worlds]
+    return replace(task, records=records, n_repeats=task.n_repeats[:n_worlds])
+
+
+def _long_suites(records: Iterable[Record]) -> LongSuites:
+    """Collect from the records of all learners the tasks of each suite that is too long to be listed."""
+    names: dict[tuple[str | None, int], dict[str, None]] = defaultdict(dict)
+    for record in records:
+        if record.n_planned_tasks:
+            names[record.suite, record.n_planned_tasks][record.task] = None
+    return {suite: list(tasks) for suite, tasks in names.items()}
+
+
+def _planned_repeats(records: list[Record], suites: LongSuites) -> dict[str, Array]:
+    """Return, for each task, the `(n_worlds,)` numbers of runs that any of the commands asked for.
+
+    Args:
+        records: those of one learner.
+        suites: from `_long_suites`. A task of one that no record names is called "(missing task N)".
+
+    Raises:
+        UsageError: if the records plan more than a command can.
+    """
+    sizes = defaultdict(list)
+    for tasks, n_worlds, n_repeats in _plans(records, suites):
+        if n_worlds > MAX_WORLDS or n_repeats > MAX_RUNS:
+            raise _too_many(records[0], f"{MAX_WORLDS:,} worlds or {MAX_RUNS:,} repeats")
+        for task in tasks if n_worlds and n_repeats else ():
+            sizes[task].append((n_worlds, n_repeats))
+    planned: dict[str, Array] = {task: np.zeros(max(pairs)[0]) for task, pairs in sizes.items()}
+    for task, pairs in sizes.items():
+        for n_worlds, n_repeats in pairs:
+            planned[task][:n_worlds] = planned[task][:n_worlds].clip(min=n_repeats)
+    return planned
+
+
+def _plans(records: list[Record], suites: LongSuites) -> list[tuple[tuple[str, ...], int, int]]:
+    """Return the distinct plans, each as its tasks and its numbers of worlds and of repeats."""
+    plans = dict.fromkeys((tuple(r.planned_tasks), r.planned_worlds, r.planned_repeats) for r in records)
+    for r in records:
+        if r.task not in r.planned_tasks or r.world >= r.planned_worlds or r.repeat >= r.planned_repeats:
+            plans[(r.task,), r.world + 1, r.repeat + 1] = None
+    named = list(dict.fromkeys(task for tasks, _, _ in plans for task in tasks))
+    unlisted = dict.fromkeys(
+        (r.suite, r.n_planned_tasks, r.planned_worlds, r.planned_repeats) for r in records
+    )
+    for suite, n_tasks, n_worlds, n_repeats in unlisted:
+        if not n_tasks:
+            continue
+        if n_tasks * max(n_worlds, 1) > MAX_RUNS:
+            raise _too_many(records[0], f"{MAX_RUNS:,} runs")
+        # Its tasks that an earlier command finished have no record of this one, and are not missing.
+        known = dict.fromkeys([*suites[suite, n_tasks], *named])
+        unknown = (f"(missing task {number})" for number in count(1))
+        plans[tuple(islice(chain(known, unknown), n_tasks)), n_worlds, n_repeats] = None
+    return list(plans)
+
+
+def _too_many(record: Record, limit: str) -> UsageError:
+    return UsageError(f"The records of {record.learner!r} plan over {limit}, which no command can.")

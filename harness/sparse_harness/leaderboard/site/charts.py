@@ -1,10 +1,19 @@
-"""A board's chart of score against time, as SVG that lies inside its page and takes the page's colours."""
+"""The site's charts: the ladders with their open rungs, and score against time.
 
+They are SVG, and equal figures give equal bytes.
+"""
+
+import io
 import math
 import warnings
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -15,12 +24,17 @@ from rich.cells import cell_len
 from sparse_harness.leaderboard.boards import SuiteBoard
 from sparse_harness.leaderboard.site import places
 from sparse_harness.leaderboard.site.labels import Box, place_labels
-from sparse_harness.leaderboard.site.svg import site_style, svg_bytes
-from sparse_harness.reporting.cells import seconds
-from sparse_harness.reporting.ladder_plot import style_scores
-from sparse_harness.reporting.standings import Standing
+from sparse_harness.reporting.plots import draw_panel, style_scores
+from sparse_harness.reporting.statistics.standings import Board, Ladder, Standing, find_ladders
+from sparse_harness.reporting.tables.cells import seconds
+from sparse_harness.tasks.task import Suite, Task
 from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.registry import TRACKS
+from sparse_harness.tracks.suites import shipped_suites
 
+_INKS = {"light": "#1c2330", "dark": "#e6e9ee"}
+_OPEN = "#e8a00a"
+_PANEL_INCHES = (3.4, 2.3)
 # In points, each of which is a pixel on a phone.
 _WIDTH = 340
 _HEIGHT = 400
@@ -32,6 +46,33 @@ _MIN_TIME_S = 0.01
 _INK = "#010101"
 _LINK = "#020202"
 _SVG = "http://www.w3.org/2000/svg"
+_INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+
+
+@dataclass(frozen=True)
+class Climb:
+    """How far the entries have come on a ladder.
+
+    Attributes:
+        board: that of its suite, or None while that has no entry.
+        solvers: for each rung, the ranked entries that solve it, from the best.
+    """
+
+    suite: Suite
+    board: Board | None
+    ladder: Ladder
+    solvers: dict[int, list[str]]
+
+    @property
+    def open_rungs(self) -> list[int]:
+        """The rungs that no ranked entry solves."""
+        return [rung for rung, names in self.solvers.items() if not names]
+
+    @property
+    def next_task(self) -> Task | None:
+        """The task on the lowest open rung, if any is open."""
+        names = [self.ladder.tasks[rung] for rung in self.open_rungs[:1]]
+        return next((task for task in self.suite.tasks if task.name in names), None)
 
 
 class Chart(NamedTuple):
@@ -39,6 +80,40 @@ class Chart(NamedTuple):
 
     svg: str
     unlabelled: list[str]
+
+
+def find_climbs(boards: list[SuiteBoard]) -> list[Climb]:
+    """Return the ladders of every shipped suite whose runs can be solved."""
+    by_suite = {each.suite.name: each.board for each in boards}
+    climbs = []
+    for suite in shipped_suites().values():
+        board = by_suite.get(suite.name)
+        ladders, _ = find_ladders((task.name, task.ladder, task.rung) for task in suite.tasks)
+        for ladder in ladders if TRACKS[suite.track].rate else ():
+            found = {rung: solvers(board, task) if board else [] for rung, task in ladder.tasks.items()}
+            climbs.append(Climb(suite, board, ladder, found))
+    return climbs
+
+
+def solvers(board: Board, task: str) -> list[str]:
+    """Return the ranked entries that solve more than half of a task's runs."""
+    rate = board.track.rate
+    return [row.result.name for row in board.rows if rate and row.rank and row.result.task(task).mostly(rate)]
+
+
+def ladder_pictures(each: SuiteBoard, climbs: list[Climb]) -> Iterator[tuple[str, bytes]]:
+    """Yield the path and the content of each panel of a board's ladders. Open rungs are shaded."""
+    open_rungs = {climb.ladder.name: climb.open_rungs for climb in climbs if climb.board is each.board}
+    for ladder, metric, theme in product(each.board.ladders, each.board.headline, _INKS):
+        with site_style(_INKS[theme]):
+            figure = Figure(figsize=_PANEL_INCHES)
+            axes = figure.add_axes((0.2, 0.19, 0.78, 0.71))
+            draw_panel(axes, each.board, ladder, metric)
+            for rung in open_rungs.get(ladder.name, ()):
+                axes.axvspan(rung - 0.4, rung + 0.4, color=_OPEN, alpha=0.16, linewidth=0)
+                axes.text(rung, 1.03, "open", ha="center", va="bottom", transform=axes.get_xaxis_transform())
+            picture = svg_bytes(figure)
+        yield places.ladder_picture(each.suite.name, ladder.name, metric.name, theme), picture
 
 
 def time_chart(each: SuiteBoard) -> Chart | None:
@@ -59,6 +134,31 @@ def time_chart(each: SuiteBoard) -> Chart | None:
         unlabelled = _draw_labels(axes, rows)
         picture = svg_bytes(figure)
     return Chart(_for_page(picture, each.suite.name, rows, metric), unlabelled)
+
+
+@contextmanager
+def site_style(ink: str = "black", *, keep_text: bool = False) -> Iterator[None]:
+    """Draw within this, so that the builder's own matplotlibrc does not change the site.
+
+    Args:
+        ink: the colour of text and axes.
+        keep_text: leave text to the browser, which has more glyphs, and do not draw its outlines.
+    """
+    style: dict[Any, str] = {"svg.hashsalt": places.CREATOR}  # It fixes the ids, which are otherwise random.
+    style |= dict.fromkeys(_INKED, ink) | {"svg.fonttype": "none" if keep_text else "path"}
+    with mpl.rc_context():
+        mpl.rcdefaults()
+        mpl.rcParams.update(style)
+        yield
+
+
+def svg_bytes(figure: Figure) -> bytes:
+    """Return the figure without a background."""
+    picture = io.BytesIO()
+    figure.savefig(
+        picture, format="svg", dpi=150, transparent=True, metadata={"Creator": places.CREATOR, "Date": None}
+    )
+    return picture.getvalue()
 
 
 def _time_s(row: Standing) -> float:

@@ -1,0 +1,1 @@
+"""Sorts records by learner and task, and gives their means, intervals and ranks."""

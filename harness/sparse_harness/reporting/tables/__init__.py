@@ -1,0 +1,1 @@
+"""What the tables of a report say, and the formats in which they are written."""
