@@ -8,8 +8,8 @@ import numpy as np
 from sparse_envs.arrays import Array
 from sparse_harness.reporting.statistics.intervals import difference_interval
 from sparse_harness.reporting.statistics.standings import Standing, row_order
+from sparse_harness.reporting.statistics.task_result import present, samples
 from sparse_harness.reporting.tables.cells import verdict
-from sparse_harness.reporting.task_result import present, samples
 from sparse_harness.sweeps.points import Point, setting_part, task_part
 from sparse_harness.text import digest
 

@@ -6,8 +6,8 @@ import pytest
 
 from sparse_envs import ground_truth
 from sparse_harness import Model, report, score
-from sparse_harness.reporting.shortfalls import commonest_shortfall
 from sparse_harness.reporting.statistics.results import gather
+from sparse_harness.reporting.tables.shortfalls import commonest_shortfall
 from sparse_harness.tracks.registry import TRACKS
 
 

@@ -8,9 +8,9 @@ from sparse_harness.leaderboard.glossary import terms_by_name
 from sparse_harness.leaderboard.site import places
 from sparse_harness.reporting.plots import Look, looks
 from sparse_harness.reporting.statistics.standings import Ladder
+from sparse_harness.reporting.statistics.task_result import TaskResult
 from sparse_harness.reporting.tables import cells, layout
 from sparse_harness.reporting.tables.formats import Table
-from sparse_harness.reporting.task_result import TaskResult
 from sparse_harness.tracks.metric import Metric
 
 ASCENDING = "ascending"

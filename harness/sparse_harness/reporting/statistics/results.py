@@ -13,7 +13,7 @@ from sparse_envs.arguments import check_count
 from sparse_envs.arrays import Array
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.records.record import Record, first_change
-from sparse_harness.reporting.task_result import TaskResult, lacking_scores
+from sparse_harness.reporting.statistics.task_result import TaskResult, lacking_scores
 from sparse_harness.tasks.task import MAX_RUNS, MAX_WORLDS
 from sparse_harness.text import setting_changes
 from sparse_harness.tracks.registry import track_of

@@ -5,7 +5,7 @@ import math
 from sparse_harness.reporting.statistics.intervals import Estimate
 from sparse_harness.reporting.statistics.results import LearnerResult
 from sparse_harness.reporting.statistics.standings import Standing
-from sparse_harness.reporting.task_result import TaskResult
+from sparse_harness.reporting.statistics.task_result import TaskResult
 from sparse_harness.tracks.metric import Metric
 from sparse_harness.tracks.track import Track
 

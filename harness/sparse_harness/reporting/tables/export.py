@@ -8,7 +8,7 @@ from typing import Any
 
 from sparse_harness.reporting.statistics.intervals import Estimate
 from sparse_harness.reporting.statistics.standings import Board, Difference, Standing
-from sparse_harness.reporting.task_result import TaskResult
+from sparse_harness.reporting.statistics.task_result import TaskResult
 from sparse_harness.text import printable
 
 ALL_TASKS = "(all)"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sparse_harness.reporting.shortfalls import commonest_shortfall
 from sparse_harness.reporting.statistics.standings import Board, Ladder, Standing
+from sparse_harness.reporting.statistics.task_result import TaskResult
 from sparse_harness.reporting.tables.cells import (
     NOTHING,
     difference_cells,
@@ -20,7 +20,7 @@ from sparse_harness.reporting.tables.cells import (
 )
 from sparse_harness.reporting.tables.formats import Table
 from sparse_harness.reporting.tables.notes import board_notes, deviation_notes, difference_notes, trait_notes
-from sparse_harness.reporting.task_result import TaskResult
+from sparse_harness.reporting.tables.shortfalls import commonest_shortfall
 from sparse_harness.tracks.track import Track
 
 

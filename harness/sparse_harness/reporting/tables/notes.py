@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from sparse_harness.reporting.statistics.results import LearnerResult
 from sparse_harness.reporting.statistics.standings import Board, scored_tasks
+from sparse_harness.reporting.statistics.task_result import lacking_scores
 from sparse_harness.reporting.tables.cells import PLUS_MINUS, limits_text
-from sparse_harness.reporting.task_result import lacking_scores
 from sparse_harness.tracks.track import Track
 from sparse_harness.tracks.trial import OUTSIDE
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from sparse_harness.records.record import Record
-from sparse_harness.reporting.task_result import TaskResult
+from sparse_harness.reporting.statistics.task_result import TaskResult
 
 _MAX_DETAIL = 120
 _STATUSES = {
