@@ -11,12 +11,12 @@ from unittest.mock import patch
 
 import numpy as np
 
+from sparse_baselines._shared.arrays import unit_rows
+from sparse_baselines._shared.steps import Steps
+from sparse_baselines._shared.whitening import whiten_features
 from sparse_baselines.basis_search import shears
-from sparse_baselines.basis_search.estimate import fit_system
-from sparse_baselines.basis_search.polish import polish
-from sparse_baselines.basis_search.system import MIN_ENTRY, System, unit_rows
-from sparse_baselines.steps import Steps
-from sparse_baselines.whitening import whiten_features
+from sparse_baselines.basis_search.fit import MIN_ENTRY, System, fit_system
+from sparse_baselines.basis_search.search.local import polish
 from sparse_envs.dynamics import rival_bases
 from sparse_harness import Model
 from sparse_harness.tasks.task import run_seeds

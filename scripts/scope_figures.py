@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from sparse_baselines.episode_returns import collect_returns
+from sparse_baselines._shared.values import collect_returns
 from sparse_baselines.scope import Settings
 from sparse_baselines.scope.readings import with_encoder
 from sparse_baselines.tile_coding import PAPER_SETTINGS

@@ -8,10 +8,9 @@ from itertools import islice
 
 import numpy as np
 
+from sparse_baselines._shared.values import UnitBox
 from sparse_baselines.scope.codes import Penalty
-from sparse_baselines.scope.objective import Factors, Objective
-from sparse_baselines.scope.optimiser import descent, random_start
-from sparse_baselines.state_features import UnitBox
+from sparse_baselines.scope.objective import Factors, Objective, descent, random_start
 from sparse_envs.control import DOMAINS
 
 N_STARTS = 10

@@ -3,11 +3,21 @@
 import gymnasium as gym
 
 from sparse_envs import games
+from sparse_envs.arguments import check_choice, check_count, check_flag, check_number
 from sparse_envs.dynamics.linear_families import RivalBasisWarning
 from sparse_envs.world import World, ground_truth
 
 __version__ = "0.2.0"
-__all__ = ["RivalBasisWarning", "World", "games", "ground_truth"]
+__all__ = [
+    "RivalBasisWarning",
+    "World",
+    "check_choice",
+    "check_count",
+    "check_flag",
+    "check_number",
+    "games",
+    "ground_truth",
+]
 
 _SIMULATED = (
     "VectorIncrement",

@@ -1,4 +1,4 @@
-"""Checks of the arguments that environments share, each with an error that names the way out."""
+"""Checks of the arguments of environments and learners, each with an error that names the way out."""
 
 import inspect
 import math
@@ -11,10 +11,10 @@ import numpy as np
 
 
 def check_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
-    """Return `value` as an `int`.
+    """Return the `value` of the setting `name` as an `int`.
 
     Raises:
-        ValueError: naming `name`, unless it is a whole number from `low` to `high`. A boolean is not one.
+        ValueError: unless it is a whole number from `low` to `high`. A boolean is not one.
     """
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise ValueError(f"{name}={value!r} is not allowed. Use a whole number {_span(low, high)}.")
@@ -22,10 +22,10 @@ def check_count(name: str, value: Any, low: int, high: float = math.inf) -> int:
 
 
 def check_number(name: str, value: Any, low: float, high: float = math.inf) -> float:
-    """Return `value` as a `float`.
+    """Return the `value` of the setting `name` as a `float`.
 
     Raises:
-        ValueError: naming `name`, unless it is a number from `low` to `high`. A boolean is not one.
+        ValueError: unless it is a number from `low` to `high`. A boolean is not one.
     """
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         raise ValueError(f"{name}={value!r} is not allowed. Use a number {_span(low, high)}.")
@@ -33,13 +33,13 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf) -> f
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str | None]) -> None:
-    """Raise a `ValueError` that names `name`, if `value` is none of `choices`."""
+    """Raise a `ValueError` if the `value` of the setting `name` is none of `choices`."""
     if value not in choices:
         raise ValueError(f"{name}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
 
 
 def check_flag(name: str, value: Any) -> bool:
-    """Return `value` as a `bool`. Raise a `ValueError` that names `name` unless it is True or False."""
+    """Return the `value` of the setting `name` as a `bool`. Raise a `ValueError` unless it is one."""
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name}={value!r} is not allowed. Use True or False.")
     return bool(value)

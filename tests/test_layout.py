@@ -3,7 +3,7 @@
 import ast
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -42,10 +42,23 @@ def test_imports_run_one_way():
 
 
 def test_baselines_see_only_the_public_contract():
-    public = {f"sparse_harness.{name}" for name in sparse_harness.__all__ if getattr(sparse_harness, name)}
+    public = {f"{package.__name__}.{name}" for package in PACKAGES[:2] for name in package.__all__}
     ours = {name for name in imported(sparse_baselines) if name.startswith(("sparse_harness", "sparse_envs"))}
-    harmless = ("sparse_envs.arrays.", "sparse_envs.arguments.")  # Type aliases and checks of settings.
-    assert {name for name in ours - public if not name.startswith(harmless)} == set()
+    assert ours and ours - public == set()
+
+
+def test_no_folder_is_a_heap_and_few_modules_are_crumbs():
+    files = [file for package in PACKAGES for file in Path(package.__file__).parent.rglob("*.py")]
+    assert max(Counter(file.parent for file in files).values()) <= 16
+    # An `__init__.py` that holds only a docstring names a folder, and is no module to read.
+    lengths = [len(file.read_bytes().splitlines()) for file in files if ast.parse(file.read_bytes()).body[1:]]
+    assert sum(length < 50 for length in lengths) < len(lengths) / 10
+
+
+def test_tests_use_no_private_names():
+    private = re.compile(r"sparse_\w+[\w.]*\._(?!shared)[a-z]\w*")
+    for file in Path(__file__).parent.rglob("*.py"):
+        assert not [name for name in names_in(file) if private.match(name)], file
 
 
 def import_graph():

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparse_baselines.observation_model import fit_observation_model
-from sparse_baselines.resting_point import about_starts, episode_starts
-from sparse_baselines.standard import standardise
+from sparse_baselines._shared.resting_point import about_starts, episode_starts
+from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.steps import fit_observation_model
 from sparse_harness import Model, Problem, Unsupported
 
 

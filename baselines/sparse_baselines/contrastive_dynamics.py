@@ -8,10 +8,9 @@ departures.
 import torch
 from torch import Tensor, nn
 
-from sparse_baselines.neural.encoders import Networks, learn_trunk
-from sparse_baselines.neural.training import descend, seeded, tensors
-from sparse_baselines.neural.transition import Transition
-from sparse_envs.arguments import check_count, check_number
+from sparse_baselines._shared.neural.encoders import Networks, Transition, learn_trunk
+from sparse_baselines._shared.neural.training import descend, seeded, tensors
+from sparse_envs import check_count, check_number
 from sparse_harness import Model, Problem
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from sparse_baselines.observation_model import principal_axes
-from sparse_baselines.reduction import is_wide, reduce
-from sparse_baselines.steps import step_numbers
-from sparse_envs.arrays import Array
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.steps import principal_axes, step_numbers
+from sparse_baselines._shared.whitening import is_wide, reduce
 from sparse_harness import Model, Problem
 
 # The features that a control keeps of wide observations, where nothing else sets their number.

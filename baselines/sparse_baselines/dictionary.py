@@ -7,14 +7,13 @@ from sklearn.decomposition import dict_learning
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
-from sparse_baselines.fitted import fitted_model
-from sparse_baselines.resting_point import at_rest, episode_starts
-from sparse_baselines.standard import standardise
-from sparse_baselines.steps import Steps
-from sparse_baselines.variates import check_components, standardise_to_variates
-from sparse_baselines.whitening import whiten, whiten_moments
-from sparse_envs.arguments import check_count, check_number
-from sparse_envs.arrays import Array
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.resting_point import at_rest, episode_starts
+from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.steps import Steps, fitted_model
+from sparse_baselines._shared.variates import check_components, standardise_to_variates
+from sparse_baselines._shared.whitening import whiten, whiten_moments
+from sparse_envs import check_count, check_number
 from sparse_harness import Model, Problem, Unsupported
 
 # Codes below these sizes, in turn, are taken for zeros. A row of codes has a root mean square of 1.

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import cdf2rdf
 
-from sparse_baselines.observation_model import fit_in_subspace
-from sparse_baselines.standard import standardise
+from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.steps import fit_in_subspace
 from sparse_harness import Model, Problem
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sparse_baselines.state_features import Floats, UnitBox
-from sparse_envs.arguments import check_count
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.values import UnitBox
+from sparse_envs import check_count
 from sparse_harness import Model, Problem, Unsupported
 
 DEFAULT_FEATURES = 256
@@ -33,7 +34,7 @@ def learn(problem: Problem, *, order: int | None = None) -> Model:
     # Smaller features cost more under a ridge penalty, which then prefers smooth values.
     sizes = 1 / np.maximum(np.linalg.norm(frequencies, axis=0), 1.0)
 
-    def decode(states: Floats) -> Floats:
+    def decode(states: Array) -> Array:
         return sizes * np.cos(np.pi * box(states) @ frequencies)
 
     return Model(decode)

@@ -9,12 +9,11 @@ import numpy as np
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
-from sparse_baselines.fitted import fitted_model
-from sparse_baselines.standard import standardise
-from sparse_baselines.steps import Steps
-from sparse_baselines.whitening import whiten, whiten_moments
-from sparse_envs.arguments import check_choice, check_count
-from sparse_envs.arrays import Array
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.steps import Steps, fitted_model
+from sparse_baselines._shared.whitening import whiten, whiten_moments
+from sparse_envs import check_choice, check_count
 from sparse_harness import Model, Problem, Unsupported
 
 # Dynamics this close to the identity, in white coordinates, only accumulate their shocks.

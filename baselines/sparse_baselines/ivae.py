@@ -10,13 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from sparse_baselines.neural.encoders import Networks, learn_trunk
-from sparse_baselines.neural.training import converge, descend, seeded, tensors
-from sparse_baselines.neural.transition import Transition
-from sparse_baselines.neural.variational import train_autoencoder
-from sparse_baselines.steps import Steps
-from sparse_envs.arguments import check_choice, check_count
-from sparse_envs.arrays import Array
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.neural.encoders import Networks, Transition, learn_trunk, train_autoencoder
+from sparse_baselines._shared.neural.training import converge, descend, seeded, tensors
+from sparse_baselines._shared.steps import Steps
+from sparse_envs import check_choice, check_count
 from sparse_harness import Model, Problem
 
 _N_HIDDEN = 32

@@ -6,8 +6,8 @@ spends those returns on one ridge regression, and offers its value estimate besi
 
 import numpy as np
 
-from sparse_baselines.episode_returns import collect_returns
-from sparse_baselines.state_features import Floats, RadialBasis
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.values import RadialBasis, collect_returns
 from sparse_harness import Model, Problem
 
 RIDGE = 0.1
@@ -21,7 +21,7 @@ def learn(problem: Problem, *, n_centres: int = 200, width: float = 0.7) -> Mode
     basis = RadialBasis.covering(data.states, n_centres, width)
     weights = ESTIMATE_SCALE * basis.regress(data.states, data.returns, RIDGE)
 
-    def decode(states: Floats) -> Floats:
+    def decode(states: Array) -> Array:
         features = basis(states)
         return np.column_stack([features @ weights, features])
 

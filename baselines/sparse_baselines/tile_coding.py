@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from sparse_baselines.setting_checks import check_flag
-from sparse_baselines.state_features import Floats, UnitBox
-from sparse_envs.arguments import check_count
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.values import UnitBox
+from sparse_envs import check_count, check_flag
 from sparse_harness import Model, Problem, Unsupported
 
 # (n_tilings, grid_size) in Le, Kumaraswamy and White's comparison.
@@ -45,7 +45,7 @@ def learn(problem: Problem, *, n_tilings: int = 16, grid_size: int = 8, hashed: 
         n_features = 1_024 if problem.n_obs <= 2 else 4_096
         columns = np.random.default_rng(problem.seed).integers(n_features, size=n_tiles)
 
-    def decode(states: Floats) -> sparse.csr_array:
+    def decode(states: Array) -> sparse.csr_array:
         positions = (grid_size - 1) * box(states).clip(0.0, 1.0)[:, None, :] + shifts
         active = columns[positions.astype(np.int64) @ strides + first_tiles].ravel()
         rows = np.repeat(np.arange(len(states)), n_tilings)

@@ -103,7 +103,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             return
         shutil.copytree(target, draft, symlinks=True)
         yield draft
-        if not _exchange(draft, target):
+        if not exchange(draft, target):
             try:
                 target.rename(_previous(target))
                 draft.rename(target)
@@ -170,7 +170,7 @@ def _previous(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.previous")
 
 
-def _exchange(one: Path, other: Path) -> bool:
+def exchange(one: Path, other: Path) -> bool:
     """Swap two paths in one step, as Linux can on most file systems, and return whether that was done."""
     rename = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     return rename is not None and not rename(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE)

@@ -6,19 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from sparse_baselines.basis_search.anneal import annealed, schedule
-from sparse_baselines.basis_search.estimate import fit_system
+from sparse_baselines._shared.arrays import unit_rows
+from sparse_baselines._shared.steps import Steps
+from sparse_baselines.basis_search.decode.flow import Flow, residual_loss
+from sparse_baselines.basis_search.decode.network import driven_features
 from sparse_baselines.basis_search.explore import LeastTried
-from sparse_baselines.basis_search.flow import Flow
-from sparse_baselines.basis_search.history import driven_features
-from sparse_baselines.basis_search.innovations import independent_basis
-from sparse_baselines.basis_search.polish import polish
-from sparse_baselines.basis_search.rows import Effects, action_basis
-from sparse_baselines.basis_search.shears import walk
-from sparse_baselines.basis_search.system import System, unit_rows
-from sparse_baselines.basis_search.unwarp import residual_loss
-from sparse_baselines.basis_search.wander import are_evident, wandered_rows
-from sparse_baselines.steps import Steps
+from sparse_baselines.basis_search.fit import System, fit_system
+from sparse_baselines.basis_search.search.annealing import annealed, schedule
+from sparse_baselines.basis_search.search.dense_rows import are_evident, descended_rows
+from sparse_baselines.basis_search.search.exact import independent_basis
+from sparse_baselines.basis_search.search.local import polish, walk
+from sparse_baselines.basis_search.search.rows import Effects, action_basis
 
 
 def exact_ring():
@@ -50,7 +48,7 @@ def test_wandering_finds_rows_that_are_too_dense_to_guess():
     rotation = np.linalg.qr(rng.standard_normal((16, 16)))[0]
     effects = Effects(rotation @ planted, np.zeros((16, 16)), np.ones(64), 0.02)
     assert not are_evident(effects, np.eye(16)).any()
-    basis = wandered_rows(effects, np.eye(16), rng, 1.0)
+    basis = descended_rows(effects, np.eye(16), rng, 1.0)
     assert abs(basis @ rotation).max(axis=0).min() > 0.999
 
 

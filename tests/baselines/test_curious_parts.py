@@ -7,12 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from sparse_baselines.adam import Adam
-from sparse_baselines.annealing import Objective, _best_shears, unit_rows
-from sparse_baselines.curious.agent import Agent, RepairedAgent, returns_to_go
-from sparse_baselines.curious.buffer import Buffer
-from sparse_baselines.curious.curiosity import ExpectedError, prediction_error
+from sparse_baselines._shared.annealing import Objective, best_shears
+from sparse_baselines._shared.arrays import unit_rows
+from sparse_baselines._shared.optimisers import Adam
+from sparse_baselines.curious.agent import (
+    Agent,
+    ExpectedError,
+    RepairedAgent,
+    prediction_error,
+    returns_to_go,
+)
 from sparse_baselines.curious.joint import JOINT_DESIGNS, Joint
+from sparse_baselines.curious.loop import Buffer
 from sparse_baselines.curious.sparse_model import DescentModel
 from sparse_baselines.curious.sparsity import SMOOTHING, Sparsity, Thermostat
 from sparse_baselines.curious.two_stage import TwoStage
@@ -106,7 +112,7 @@ def test_the_repaired_objective_and_its_gradient_match_autograd(seed, width):
 def test_the_best_shear_undoes_a_row_that_holds_part_of_another():
     effects = np.array([[1.0, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 1]])
     sheared = unit_rows(np.array([[1.0, 0, 0.7], [0, 1, 0], [0, 0, 1]]))
-    best = _best_shears(Objective(np.zeros((3, 3)), effects), sheared, 1, np.random.default_rng(0))
+    best = best_shears(Objective(np.zeros((3, 3)), effects), sheared, 1, np.random.default_rng(0))
     np.testing.assert_allclose(best, [np.eye(3)], atol=1e-12)
 
 

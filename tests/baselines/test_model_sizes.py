@@ -18,7 +18,7 @@ from sparse_baselines import (
     mechanism_sparsity_vae,
     sparse_jacobians,
 )
-from sparse_baselines.basis_search.network import trained_decoder
+from sparse_baselines.basis_search.decode.network import trained_decoder
 from sparse_harness import Model, Problem
 
 LEARNERS = {

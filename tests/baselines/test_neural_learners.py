@@ -6,9 +6,9 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from sparse_baselines import contrastive_dynamics, ivae, mechanism_sparsity  # noqa: E402
-from sparse_baselines.linearity import looks_linear  # noqa: E402
-from sparse_baselines.neural.training import descend  # noqa: E402
-from sparse_baselines.whitening import whiten  # noqa: E402
+from sparse_baselines._shared.misfit import looks_linear  # noqa: E402
+from sparse_baselines._shared.neural.training import descend  # noqa: E402
+from sparse_baselines._shared.whitening import whiten  # noqa: E402
 from sparse_harness import Problem, Transitions, score_features  # noqa: E402
 from sparse_harness.running.evaluate import run_here  # noqa: E402
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from sparse_baselines import basis_search, mechanism_sparsity
-from sparse_baselines.misfit import Misfit
-from sparse_baselines.steps import Steps
+from sparse_baselines._shared.misfit import Misfit
+from sparse_baselines._shared.steps import Steps
 from sparse_harness import Problem, score_features
 
 GENERATOR = runpy.run_path(str(Path(__file__).parents[1] / "fixtures" / "faulty_logs.py"))
@@ -57,7 +57,7 @@ def test_two_starts_agree_on_a_faulty_log():
         (basis_search.learn, {"effort": 0.25}),
         (mechanism_sparsity.learn, {"n_mlp_steps": 100, "n_steps": 20, "n_rounds": 1}),
     ],
-    ids=["basis-search", "mechanism-sparsity"],
+    ids=["basis-search", "mechanism-sparsity-linear"],
 )
 def test_friction_is_not_taken_for_a_bent_mixing(learn, settings):
     data, latents = faulty_log("tanks", {"non-linearity"}, seed=6)

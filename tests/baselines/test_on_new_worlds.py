@@ -7,14 +7,14 @@ from importlib.metadata import distribution
 import numpy as np
 import pytest
 
-from sparse_baselines.reduction import reduce
+from sparse_baselines._shared.whitening import reduce
 from sparse_harness import Problem, Transitions, Unsupported
 from sparse_harness.running.evaluate import run_here
 from sparse_harness.tasks.task import Task
 
 ENTRIES = distribution("sparse-envs").entry_points.select(group="sparse_envs.learners")
 CONTROLS = ["raw", "random-rotation", "pca", "step-counter", "no-change"]
-NEURAL = ["mechanism-sparsity", "ivae", "contrastive-dynamics"]
+NEURAL = ["mechanism-sparsity-linear", "ivae", "contrastive-dynamics"]
 CURIOUS = ["curious", "curious-plus"]
 NAMES = [*CONTROLS, "action-inverse", "eigenbasis", "ica", "dictionary", "basis-search", *NEURAL, *CURIOUS]
 BRIEF = {

@@ -9,8 +9,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import Lasso
 
 from sparse_baselines.scope.codes import Penalty, sparse_codes
-from sparse_baselines.scope.objective import Factors, Objective
-from sparse_baselines.scope.optimiser import descent, random_start
+from sparse_baselines.scope.objective import Factors, Objective, descent, random_start
 
 variants = pytest.mark.parametrize(
     ("bellman", "power", "non_negative"),

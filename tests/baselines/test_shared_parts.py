@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparse_baselines.basis_changes import basis_gradient, cancelling_shears
-from sparse_baselines.linearity import looks_linear, nonlinearity
-from sparse_baselines.regression import refit_on_support, regress
-from sparse_baselines.steps import Steps
-from sparse_baselines.whitening import whiten, whiten_features, whiten_moments
+from sparse_baselines._shared.arrays import refit_on_support, regress
+from sparse_baselines._shared.basis_changes import basis_gradient, cancelling_shears
+from sparse_baselines._shared.misfit import looks_linear, nonlinearity
+from sparse_baselines._shared.steps import Steps
+from sparse_baselines._shared.whitening import whiten, whiten_features, whiten_moments
 from sparse_harness import Transitions
 
 seeds = st.integers(0, 10_000)

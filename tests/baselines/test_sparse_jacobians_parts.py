@@ -4,8 +4,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from sparse_baselines.neural.flow import Bends  # noqa: E402
-from sparse_baselines.neural.training import seeded  # noqa: E402
+from sparse_baselines._shared.neural.flow import Bends  # noqa: E402
+from sparse_baselines._shared.neural.training import seeded  # noqa: E402
 from sparse_baselines.sparse_jacobians.mechanisms import Mechanisms  # noqa: E402
 from sparse_baselines.sparse_jacobians.search import sparsest_basis  # noqa: E402
 

@@ -21,7 +21,7 @@ from sparse_baselines import (
     mechanism_sparsity_vae,
     sparse_jacobians,
 )
-from sparse_baselines.standard import standardise
+from sparse_baselines._shared.standard import standardise
 from sparse_envs import ground_truth
 from sparse_harness import Dynamics, Problem, Transitions, score_features
 
@@ -33,7 +33,7 @@ LEARNERS = {
     "dictionary": partial(dictionary.learn, n_restarts=1),
     "basis-search": partial(basis_search.learn, effort=0.1),
     "curious-plus": partial(curious.learn_plus, n_restarts=2, n_annealing_steps=30),
-    "mechanism-sparsity": partial(mechanism_sparsity.learn, n_steps=20, n_rounds=1, n_restarts=2),
+    "mechanism-sparsity-linear": partial(mechanism_sparsity.learn, n_steps=20, n_rounds=1, n_restarts=2),
     "ivae": partial(ivae.learn, n_steps=20),
     "contrastive-dynamics": partial(contrastive_dynamics.learn, n_steps=20),
 }

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from sparse_baselines import fourier, rbf_value, scope, tile_coding
-from sparse_baselines.episode_returns import collect_returns
+from sparse_baselines._shared.values import RadialBasis, collect_returns
 from sparse_baselines.scope import cross_validation, readings
-from sparse_baselines.state_features import RadialBasis
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Transitions, Unsupported
 from sparse_harness.running.evaluate import run_here

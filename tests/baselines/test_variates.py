@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from sparse_baselines import dictionary
+from sparse_baselines._shared.variates import standardise_to_variates, whiten_variates
 from sparse_baselines.curious import learn_plus
-from sparse_baselines.variates import standardise_to_variates, whiten_variates
 from sparse_harness import Problem, Transitions, Unsupported, score_features
 
 BRIEF = {"n_steps": 21, "n_mlp_steps": 21}

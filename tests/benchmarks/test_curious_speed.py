@@ -4,10 +4,10 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from sparse_baselines._shared.steps import fit_observation_model
 from sparse_baselines.curious.sparse_model import DescentModel
 from sparse_baselines.curious.sparsity import Sparsity
 from sparse_baselines.curious.two_stage import TwoStage
-from sparse_baselines.observation_model import fit_observation_model
 from sparse_harness import Problem
 
 N_STEPS = 1000

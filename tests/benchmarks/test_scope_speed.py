@@ -5,10 +5,9 @@ import pytest
 from sklearn.decomposition import MiniBatchDictionaryLearning
 
 from sparse_baselines import scope
+from sparse_baselines._shared.values import RadialBasis
 from sparse_baselines.scope.codes import Penalty, sparse_codes
-from sparse_baselines.scope.objective import Factors, Objective
-from sparse_baselines.scope.optimiser import descent, random_start
-from sparse_baselines.state_features import RadialBasis
+from sparse_baselines.scope.objective import Factors, Objective, descent, random_start
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem
 from sparse_harness.tracks.value.trial import on_policy_transitions

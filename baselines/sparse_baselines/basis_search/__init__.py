@@ -1,5 +1,65 @@
-"""`basis-search`: fit the dynamics in any basis, then search for the basis in which they are sparsest."""
+"""`basis-search`: fit the dynamics in any basis, then search for the basis in which they are sparsest.
 
-from sparse_baselines.basis_search.learner import learn
+Its stages are `explore`, `decode`, `fit` and `search`.
+"""
 
-__all__ = ["learn"]
+from dataclasses import replace
+
+import numpy as np
+
+from sparse_baselines._shared.misfit import Misfit
+from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.steps import Steps
+from sparse_baselines._shared.whitening import is_wide, whiten_features
+from sparse_baselines.basis_search.decode import flow_decoder, network_decoder
+from sparse_baselines.basis_search.explore import explore
+from sparse_baselines.basis_search.fit import count_latents
+from sparse_baselines.basis_search.search import sparse_model
+from sparse_baselines.basis_search.search.approximate import is_approximate
+from sparse_harness import Model, Problem, UsageError
+
+MAX_EFFORT = 1000
+
+
+def learn(problem: Problem, *, effort: float = 1.0) -> Model:
+    """Searches for the basis in which the fitted dynamics are sparsest, behind a network if need be.
+
+    Images and curved mixings need the `torch` extra. Without it, they get a warning and a poorer model.
+
+    Args:
+        effort: multiplies the bounds on the work, which are counts, so that a run repeats.
+
+    Raises:
+        UsageError: if `effort` is not above 0 and at most 1,000.
+        Unsupported: if the observations never change.
+    """
+    if isinstance(effort, bool) or not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
+        raise UsageError(f"effort={effort!r} is not a number above 0 and up to {MAX_EFFORT}. Try effort=1.")
+    rng = np.random.default_rng(problem.seed)
+    explored = explore(problem, rng)
+    standard, data = standardise(explored, problem.n_latents)
+    steps = Steps.of(data)
+    steps.check_varies()
+    projection = whiten_features(steps)
+    n_predicted = count_latents(steps.mapped(projection))
+    projection = projection[: problem.n_latents or n_predicted]
+    steps = steps.mapped(projection)
+    misfit = Misfit.of(steps, rng)
+    decode = None
+    if misfit.may_be_mixing and (is_wide(problem.observation_shape) or n_predicted > len(projection)):
+        decode = network_decoder(explored, steps, problem.seed, effort)
+    if decode is None and misfit.may_be_mixing:
+        decode = flow_decoder(
+            lambda observations: standard(observations) @ projection.T, steps, misfit, rng, effort
+        )
+    if decode is None:
+        basis, dynamics = sparse_model(steps, rng, effort, is_approximate=is_approximate(steps, misfit))
+        rows = basis @ projection
+        return Model(standard.decoder(rows), **standard.dynamics(dynamics, rows)._asdict(), refit=True)
+    learned = replace(Steps.of(explored).mapped(decode), inputs=steps.inputs)
+    basis, dynamics = sparse_model(learned, rng, effort, is_learned=True)
+    return Model(
+        lambda observations: decode(observations) @ basis.T,
+        **standard.dynamics(dynamics)._asdict(),
+        refit=True,
+    )

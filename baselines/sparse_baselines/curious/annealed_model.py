@@ -5,17 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from sparse_baselines.annealing import Objective, search
-from sparse_baselines.curious.limits import check_features
-from sparse_baselines.curious.metrics import cosine, count_nonzero
-from sparse_baselines.observation_model import ObservationModel, principal_axes
-from sparse_baselines.regression import invertible_gram, refit_on_support
-from sparse_baselines.resting_point import about_starts, at_rest, episode_starts
-from sparse_baselines.standard import standardise
-from sparse_baselines.steps import Steps
-from sparse_baselines.variates import standardise_to_variates
-from sparse_baselines.whitening import whiten_covariance, whitening_matrix
-from sparse_envs.arrays import Array, BoolArray
+from sparse_baselines._shared.annealing import Objective, search
+from sparse_baselines._shared.arrays import Array, BoolArray, invertible_gram, refit_on_support
+from sparse_baselines._shared.resting_point import about_starts, at_rest, episode_starts
+from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.steps import ObservationModel, Steps, principal_axes
+from sparse_baselines._shared.variates import standardise_to_variates
+from sparse_baselines._shared.whitening import whiten_covariance, whitening_matrix
+from sparse_baselines.curious.loop import check_features
+from sparse_baselines.curious.sparse_model import cosine, count_nonzero
 from sparse_harness import Dynamics, Transitions, Unsupported
 
 MAX_CYCLES = 6

@@ -10,8 +10,8 @@
 import numpy as np
 import torch
 
+from sparse_baselines._shared.arrays import Array
 from sparse_baselines.curious.sparsity import Sparsity
-from sparse_envs.arrays import Array
 from sparse_harness import Transitions
 
 JOINT_DESIGNS = ("joint-features", "joint-observations", "joint-inverse")

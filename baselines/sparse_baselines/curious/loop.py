@@ -1,18 +1,67 @@
-"""The training loop: the agent plays, curiosity rewards it, and the sparse model is refitted."""
+"""The training loop and its replay buffer: the agent plays, is rewarded, and the model is refitted."""
 
 from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
 from gymnasium.spaces import Discrete
 
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.resting_point import episode_starts
 from sparse_baselines.curious.agent import Agent, count_episodes
-from sparse_baselines.curious.buffer import Buffer
-from sparse_envs.arrays import Array
+from sparse_envs import check_count
 from sparse_harness import Dynamics, Model, Problem, Transitions, Unsupported
+
+_MAX_STARTS = 1000
 
 MIN_ROUNDS = 10
 # Stands in for the length of an episode where the environment does not give one.
 USUAL_HORIZON = 100
+
+# The largest problems that the learners take. Each of their steps costs the cube of these sizes.
+MAX_COLUMNS = 1024
+MAX_FEATURES = 128
+
+
+class Buffer:
+    """A uniform sample of all the steps ever added, so that early, exploratory ones stay in it.
+
+    Args:
+        size: the most steps that it holds.
+
+    Raises:
+        ValueError: if `size` is not a whole number above 0.
+    """
+
+    def __init__(self, problem: Problem, size: int, rng: np.random.Generator) -> None:
+        n_obs = problem.n_obs
+        n_inputs = problem.n_inputs
+        size = min(check_count("buffer_size", size, 1), problem.budget)
+        self.n_seen = 0
+        self._rows = np.empty((size, 2 * n_obs + n_inputs))
+        self._cuts = [n_obs, n_obs + n_inputs]
+        self._starts = np.empty((0, n_obs))
+        self._rng = rng
+
+    def add(self, batch: Transitions) -> None:
+        """Reservoir sampling: once the buffer is full, step `k` replaces a row with chance `size / k`."""
+        size = len(self._rows)
+        numbers = self.n_seen + np.arange(len(batch))
+        places = np.where(numbers < size, numbers, self._rng.integers(numbers + 1))
+        kept = places < size
+        rows = np.hstack([batch.observations, batch.inputs, batch.next_observations])
+        self._rows[places[kept]] = rows[kept]
+        self.n_seen += len(batch)
+        if len(self._starts) < _MAX_STARTS:
+            self._starts = np.vstack([self._starts, episode_starts(batch)])
+
+    def starts(self) -> Array:
+        """Return the first observations of the early episodes, which a sample does not show."""
+        return self._starts
+
+    def sample(self) -> Transitions:
+        """Return the rows, in no order."""
+        return Transitions(*np.hsplit(self._rows[: self.n_seen].copy(), self._cuts))
 
 
 class SparseModel(Protocol):
@@ -86,3 +135,21 @@ def _has_discrete_actions(problem: Problem) -> bool:
         return isinstance(problem.env.action_space, Discrete)
     except Unsupported:
         return False
+
+
+def check_columns(problem: Problem) -> None:
+    """Raise `Unsupported` if `problem` has over 1,024 observations and inputs together."""
+    if problem.n_obs + problem.n_inputs > MAX_COLUMNS:
+        raise Unsupported(
+            f"There are {problem.n_obs:,} observations and {problem.n_inputs:,} inputs, and the most is "
+            f"{MAX_COLUMNS:,} together. Reduce the observations first, with PCA for instance."
+        )
+
+
+def check_features(n_features: int) -> int:
+    """Return `n_features`, or raise `Unsupported` if it is over 128."""
+    if n_features > MAX_FEATURES:
+        raise Unsupported(
+            f"There are {n_features:,} features, and the most is {MAX_FEATURES}. Give a smaller n_latents."
+        )
+    return n_features

@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from sparse_baselines.curious.agent import Agent
-from sparse_baselines.curious.buffer import Buffer
-from sparse_baselines.curious.curiosity import prediction_error
+from sparse_baselines.curious.agent import Agent, prediction_error
 from sparse_baselines.curious.joint import JOINT_DESIGNS, Joint
-from sparse_baselines.curious.limits import check_columns, check_features
-from sparse_baselines.curious.loop import steps_per_update, train
+from sparse_baselines.curious.loop import Buffer, check_columns, check_features, steps_per_update, train
 from sparse_baselines.curious.sparse_model import DescentModel, Design
 from sparse_baselines.curious.sparsity import FORMS, Sparsity
 from sparse_baselines.curious.two_stage import TwoStage
-from sparse_envs.arguments import check_choice, check_count, check_number
+from sparse_envs import check_choice, check_count, check_flag, check_number
 from sparse_harness import Model, Problem
 
 MIN_UPDATES = 25
@@ -59,8 +56,7 @@ def learn(
     check_columns(problem)
     check_choice("design", design, ("two-stage", *JOINT_DESIGNS))
     check_choice("sparsity", sparsity, FORMS)
-    if not isinstance(temperature, bool):
-        raise ValueError(f"temperature={temperature!r} is not allowed. Use true or false.")
+    check_flag("temperature", temperature)
     curiosity = check_number("curiosity", curiosity, 0, 1e6)
     rng = np.random.default_rng(problem.seed)
     buffer = Buffer(problem, buffer_size, rng)

@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from sparse_baselines.curious.agent import RepairedAgent
+from sparse_baselines._shared.variates import check_components
+from sparse_baselines.curious.agent import ExpectedError, RepairedAgent
 from sparse_baselines.curious.annealed_model import AnnealedModel
-from sparse_baselines.curious.buffer import Buffer
-from sparse_baselines.curious.curiosity import ExpectedError
-from sparse_baselines.curious.limits import MAX_COLUMNS, check_columns
-from sparse_baselines.curious.loop import steps_per_update, train
-from sparse_baselines.variates import check_components
-from sparse_envs.arguments import check_count, check_number
+from sparse_baselines.curious.loop import MAX_COLUMNS, Buffer, check_columns, steps_per_update, train
+from sparse_envs import check_count, check_number
 from sparse_harness import Model, Problem
 
 N_UPDATES = 50

@@ -4,16 +4,18 @@ from typing import Protocol
 
 import numpy as np
 
-from sparse_baselines.adam import Adam
-from sparse_baselines.curious.metrics import THRESHOLD, cosine, count_nonzero
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.optimisers import Adam
+from sparse_baselines._shared.steps import fit_observation_model
 from sparse_baselines.curious.sparsity import Sparsity, Thermostat
-from sparse_baselines.observation_model import fit_observation_model
-from sparse_envs.arrays import Array
 from sparse_harness import Dynamics, Transitions
 
 # The paper calls a run a success if `nnz` is low enough at any of this many last steps.
 N_WATCHED_STEPS = 100
 THERMOSTAT_PERIOD = 100
+
+# Of the paper's own `nnz`. The harness's scores are stricter, and do not use it.
+THRESHOLD = 0.01
 
 
 class Design(Protocol):
@@ -138,3 +140,14 @@ class DescentModel:
         errors = targets - np.hstack([data.observations, data.inputs]) @ predictor.T
         least = fit_observation_model(data.observations, data.inputs, targets).residuals
         return ((errors**2).sum() - (least**2).sum()) / max((targets**2).sum(), 1e-300)
+
+
+def count_nonzero(model: Array) -> int:
+    """Return the paper's `nnz`: the entries of size 0.01 or more, whatever the scale of the features."""
+    return int(np.count_nonzero(abs(model) >= THRESHOLD))
+
+
+def cosine(first: Array, second: Array) -> float:
+    """Return the cosine between two gradients, or 0 if one of them is zero. At -1 they cancel."""
+    norms = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(np.vdot(first, second) / norms) if norms else 0.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparse_envs.arrays import Array, BoolArray
+from sparse_baselines._shared.arrays import Array, BoolArray
 
 FORMS = ("penalty", "count", "ball", "tail")
 # Keeps the slope of |m|^p finite at 0.

@@ -7,9 +7,9 @@ A full run takes 100,000 steps on matrices of a few dozen entries, so the gradie
 
 import numpy as np
 
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.steps import fit_observation_model
 from sparse_baselines.curious.sparsity import Sparsity
-from sparse_baselines.observation_model import fit_observation_model
-from sparse_envs.arrays import Array
 from sparse_harness import Transitions
 
 

@@ -7,9 +7,8 @@ take the fields of `Settings` as keyword arguments.
 
 from typing import Any
 
-from sparse_baselines.episode_returns import collect_returns
-from sparse_baselines.scope.cross_validation import choose_beta
-from sparse_baselines.scope.readings import Reading, on_radial_basis, on_raw_states, with_encoder
+from sparse_baselines._shared.values import collect_returns
+from sparse_baselines.scope.readings import Reading, choose_beta, on_radial_basis, on_raw_states, with_encoder
 from sparse_baselines.scope.settings import Settings
 from sparse_harness import Model, Problem
 

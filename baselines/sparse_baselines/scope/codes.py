@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparse_baselines.state_features import Floats
+from sparse_baselines._shared.arrays import Array
 
 # Independent rows are solved a block at a time, so that the iterates stay in the processor's cache.
 ROWS_PER_BLOCK = 256
@@ -27,11 +27,11 @@ class Penalty:
         if self.power not in (1, 2):
             raise ValueError(f"power={self.power!r} is not a power of SCoPE's penalty. Use 1 or 2.")
 
-    def total(self, codes: Floats) -> float:
+    def total(self, codes: Array) -> float:
         """Return the sum of the penalty over `(n_rows, n_atoms)` codes."""
         return self.weight * float((np.abs(codes).sum(axis=1, dtype=np.float64) ** self.power).sum())
 
-    def shrink(self, points: Floats, step: float) -> Floats:
+    def shrink(self, points: Array, step: float) -> Array:
         """Overwrite each row `v` with the minimiser of `|z - v|^2 / 2 + step * penalty(z)`."""
         if self.non_negative:
             np.maximum(points, 0, out=points)
@@ -41,7 +41,7 @@ class Penalty:
         return points
 
 
-def _squared_norm_threshold(points: Floats, strength: float) -> Floats:
+def _squared_norm_threshold(points: Array, strength: float) -> Array:
     """Solve `threshold = 2 strength |soft_threshold(v, threshold)|_1` for each row `v`.
 
     If the m largest entries survive, it is their sum over `m + 1 / (2 strength)`. The true m maximises that.
@@ -52,14 +52,14 @@ def _squared_norm_threshold(points: Floats, strength: float) -> Floats:
 
 
 def proximal_descent(
-    start: Floats,
-    descend: Callable[[Floats], Floats],
+    start: Array,
+    descend: Callable[[Array], Array],
     penalty: Penalty,
     step: float,
     n_steps: int,
     *,
     accelerate: bool = True,
-) -> Floats:
+) -> Array:
     """Return the `(n_rows, n_atoms)` codes after `n_steps` of FISTA from `start`.
 
     Args:
@@ -78,15 +78,15 @@ def proximal_descent(
 
 
 def sparse_codes(
-    inputs: Floats,
-    atoms: Floats,
+    inputs: Array,
+    atoms: Array,
     penalty: Penalty,
     n_steps: int,
     *,
-    start: Floats | None = None,
+    start: Array | None = None,
     lipschitz: float | None = None,
     accelerate: bool = True,
-) -> Floats:
+) -> Array:
     """Minimise `|code @ atoms - input|^2 + penalty(code)` for each row of `inputs`.
 
     The number of steps is fixed, so that a row's code does not depend on the rows beside it.
@@ -105,8 +105,8 @@ def sparse_codes(
     pull = (2 * step * atoms.T).astype(inputs.dtype)
     keep = (np.eye(len(atoms)) - 2 * step * atoms @ atoms.T).astype(inputs.dtype)
 
-    def solve(block: Floats, offset: Floats) -> Floats:
-        def descend(points: Floats) -> Floats:
+    def solve(block: Array, offset: Array) -> Array:
+        def descend(points: Array) -> Array:
             moved = points @ keep
             moved += offset
             return moved
@@ -119,7 +119,7 @@ def sparse_codes(
     return codes
 
 
-def squared_spectral_norm(matrix: Floats) -> float:
+def squared_spectral_norm(matrix: Array) -> float:
     """Return the square of a matrix's largest singular value, or 0 if it is empty."""
     gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
     return float(np.linalg.eigvalsh(gram).max(initial=0.0))

@@ -1,27 +1,30 @@
-"""SCoPE's objective (equation 3 of the paper), and a step that lowers it for each block of variables."""
+"""SCoPE's objective (equation 3 of the paper), and its minimisation, one block of variables at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
+from sparse_baselines._shared.arrays import Array
 from sparse_baselines.scope.codes import (
     Penalty,
     proximal_descent,
     sparse_codes,
     squared_spectral_norm,
 )
-from sparse_baselines.state_features import Floats
+
+CODE_STEPS_PER_ROUND = 20
 
 
 @dataclass(frozen=True)
 class Factors:
     """`(t, k)` codes, the `(k, d)` dictionary that rebuilds inputs from them, and `(k,)` value weights."""
 
-    codes: Floats
-    dictionary: Floats
-    weights: Floats
+    codes: Array
+    dictionary: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,11 @@ class Objective:
         discounts: for the Bellman error, `(t,)` discounts that are 0 at each episode's last row.
     """
 
-    inputs: Floats
-    targets: Floats
+    inputs: Array
+    targets: Array
     beta: float
     penalty: Penalty
-    discounts: Floats | None = None
+    discounts: Array | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.beta < np.inf:
@@ -83,7 +86,7 @@ class Objective:
             codes = self._coupled_codes(factors, (0.5 if accelerate else 1) / bound, n_steps, accelerate)
         return replace(factors, codes=codes)
 
-    def solve_atoms(self, codes: Floats) -> Factors:
+    def solve_atoms(self, codes: Array) -> Factors:
         """Return these codes with their best dictionary and weights, which are ridge regressions."""
         exact = codes.astype(np.float64)
         ridge = len(codes) * self.beta * np.eye(codes.shape[1])
@@ -109,21 +112,21 @@ class Objective:
         return Factors(codes, factors.dictionary / scales[:, None], factors.weights / scales)
 
     @cached_property
-    def _inputs_and_targets(self) -> Floats:
+    def _inputs_and_targets(self) -> Array:
         return np.column_stack([self.inputs, self.targets.astype(self.inputs.dtype)])
 
-    def _differences(self, rows: Floats) -> Floats:
+    def _differences(self, rows: Array) -> Array:
         """Take from each row the discounted row after it."""
         return rows if self.discounts is None else rows - (self.discounts * np.roll(rows, -1, axis=0).T).T
 
-    def _coupled_codes(self, factors: Factors, step: float, n_steps: int, accelerate: bool) -> Floats:
+    def _coupled_codes(self, factors: Factors, step: float, n_steps: int, accelerate: bool) -> Array:
         dictionary, weights = (
             part.astype(self.inputs.dtype) for part in (factors.dictionary, factors.weights)
         )
         keep = np.eye(len(weights), dtype=weights.dtype) - 2 * step * dictionary @ dictionary.T
         offset = 2 * step * self.inputs @ dictionary.T
 
-        def descend(codes: Floats) -> Floats:
+        def descend(codes: Array) -> Array:
             errors = self._differences(codes @ weights) - self.targets
             slopes = errors - np.roll(errors * self.discounts, 1)  # type: ignore[operator]
             return codes @ keep + offset - np.outer((2 * step * slopes).astype(codes.dtype), weights)
@@ -131,5 +134,33 @@ class Objective:
         return proximal_descent(factors.codes, descend, self.penalty, step, n_steps, accelerate=accelerate)
 
 
-def _atom_sizes(factors: Factors) -> Floats:
+def _atom_sizes(factors: Factors) -> Array:
     return (factors.dictionary**2).sum(axis=1) + factors.weights**2
+
+
+def random_start(objective: Objective, n_atoms: int, rng: np.random.Generator) -> Factors:
+    """Point each atom at a random sample, and give each sample the one atom that fits it best."""
+    samples = np.column_stack([objective.inputs, objective.targets]).astype(objective.inputs.dtype)
+    atoms = samples[rng.choice(len(samples), n_atoms, replace=n_atoms > len(samples))]
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True) + np.finfo(atoms.dtype).tiny
+    overlaps = samples @ atoms.T
+    codes = np.maximum(overlaps, 0) * (np.arange(n_atoms) == overlaps.argmax(axis=1, keepdims=True))
+    return objective.rescale(objective.solve_atoms(codes))
+
+
+def descent(objective: Objective, factors: Factors) -> Iterator[tuple[Factors, float]]:
+    """Yield the start and each later round's factors, with their objective, for as long as that falls."""
+    value = objective.value(factors)
+    while True:
+        yield factors, value
+        # Momentum can overshoot. A round without it fails only at a fixed point, up to rounding.
+        for accelerate in (True, False):
+            codes = objective.step_codes(factors, CODE_STEPS_PER_ROUND, accelerate=accelerate).codes
+            candidate = objective.rescale(objective.solve_atoms(codes))
+            candidate_value = objective.value(candidate)
+            if candidate_value < value:
+                break
+        else:
+            return
+        factors = candidate
+        value = candidate_value

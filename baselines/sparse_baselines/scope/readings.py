@@ -1,4 +1,4 @@
-"""Three ways to fit SCoPE and give a new state its code."""
+"""Three ways to fit SCoPE and give a new state its code, and the cross-validation of its weight `beta`."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -6,20 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparse_baselines.episode_returns import Returns
+from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.values import RadialBasis, Returns, UnitBox
 from sparse_baselines.scope.codes import sparse_codes
-from sparse_baselines.scope.objective import Factors, Objective
-from sparse_baselines.scope.optimiser import descent, random_start
+from sparse_baselines.scope.objective import Factors, Objective, descent, random_start
 from sparse_baselines.scope.settings import Settings
-from sparse_baselines.state_features import Floats, RadialBasis, UnitBox
+from sparse_harness import Unsupported
 
 ENCODER_RIDGE = 0.5
+
+N_FOLDS = 5
+# The paper's grid also holds 0, at which the objective has no minimum.
+BETAS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+RELATIVE_RIDGE = 0.1
 
 
 class Fit(NamedTuple):
     """The map from new states to codes, the training factors, and the objective after each round."""
 
-    decode: Callable[[Floats], Floats]
+    decode: Callable[[Array], Array]
     factors: Factors
     values: list[float]
 
@@ -38,7 +43,7 @@ def on_radial_basis(data: Returns, settings: Settings, beta: float, seed: int) -
     """Fit to radial basis features of unit length, and code a new state by lasso. See `Reading`."""
     basis = RadialBasis.covering(data.states, settings.n_centres, settings.width)
 
-    def unit_features(states: Floats) -> Floats:
+    def unit_features(states: Array) -> Array:
         features = basis(states)
         return features / np.linalg.norm(features, axis=1, keepdims=True)
 
@@ -53,7 +58,7 @@ def with_encoder(data: Returns, settings: Settings, beta: float, seed: int) -> F
     return Fit(lambda states: basis(states) @ coefficients, factors, values)
 
 
-def build_objective(inputs: Floats, data: Returns, settings: Settings, beta: float) -> Objective:
+def build_objective(inputs: Array, data: Returns, settings: Settings, beta: float) -> Objective:
     """Return the objective that `settings` and `beta` ask for, on the `(n_steps, d)` inputs of `data`."""
     targets = {"return": data.returns, "bellman": data.rewards, "none": np.zeros(len(inputs))}[settings.loss]
     return Objective(
@@ -66,7 +71,7 @@ def build_objective(inputs: Floats, data: Returns, settings: Settings, beta: flo
 
 
 def _with_lasso(
-    to_inputs: Callable[[Floats], Floats], data: Returns, settings: Settings, beta: float, seed: int
+    to_inputs: Callable[[Array], Array], data: Returns, settings: Settings, beta: float, seed: int
 ) -> Fit:
     if not settings.reconstruct:
         raise ValueError("reconstruct=False leaves no dictionary to code new states with. Use scope-encoder.")
@@ -78,7 +83,7 @@ def _with_lasso(
 
 
 def _minimise(
-    inputs: Floats, data: Returns, settings: Settings, beta: float, seed: int
+    inputs: Array, data: Returns, settings: Settings, beta: float, seed: int
 ) -> tuple[Factors, list[float]]:
     # Single precision halves the cost of the steps on the codes. The objective is still checked in double.
     objective = build_objective(inputs.astype(np.float32), data, settings, beta)
@@ -88,3 +93,33 @@ def _minimise(
         factors = latest
         values.append(value)
     return factors, values
+
+
+def choose_beta(reading: Reading, data: Returns, settings: Settings, seed: int) -> float:
+    """Return the weight whose features predict the returns of held-out episodes best."""
+    return min(BETAS, key=lambda beta: held_out_error(reading, data, settings, beta, seed))
+
+
+def held_out_error(reading: Reading, data: Returns, settings: Settings, beta: float, seed: int) -> float:
+    """Return the mean squared return error over five folds of whole episodes.
+
+    Held-out states are coded as new states are, without their returns. The value weights are refitted on
+    such codes too, as they will be in use.
+
+    Raises:
+        Unsupported: if `data` has fewer than five episodes.
+    """
+    n_episodes = data.episodes[-1] + 1
+    if n_episodes < N_FOLDS:
+        raise Unsupported(
+            f"beta='cv' needs {N_FOLDS} whole episodes, not {n_episodes}. Set beta to a number."
+        )
+    total = 0.0
+    for fold in range(N_FOLDS):
+        held = data.episodes % N_FOLDS == fold
+        features = reading(data.take(~held), settings, beta, seed).decode(data.states)
+        seen = features[~held]
+        ridge = RELATIVE_RIDGE * np.vdot(seen, seen) / len(seen) or 1.0
+        weights = np.linalg.solve(seen.T @ seen + ridge * np.eye(seen.shape[1]), seen.T @ data.returns[~held])
+        total += np.sum((features[held] @ weights - data.returns[held]) ** 2)
+    return total / len(data.returns)

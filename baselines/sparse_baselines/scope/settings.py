@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparse_baselines.scope.codes import Penalty
-from sparse_baselines.setting_checks import check_flag, check_positive
-from sparse_envs.arguments import check_count
+from sparse_envs import check_choice, check_count, check_flag, check_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +40,14 @@ class Settings:
     width: float = 0.7
 
     def __post_init__(self) -> None:
-        if self.loss not in ("return", "bellman", "none"):
-            raise ValueError(f"loss={self.loss!r} is unknown. Use 'return', 'bellman' or 'none'.")
+        check_choice("loss", self.loss, ("return", "bellman", "none"))
         if self.loss == "none" and not self.reconstruct:
             raise ValueError("loss='none' with reconstruct=False leaves nothing to fit. Change one of them.")
         if isinstance(self.beta, str) and self.beta != "cv":
             raise ValueError(f"beta={self.beta!r} is unknown. Use a number above 0, or 'cv'.")
         check_flag("reconstruct", self.reconstruct)
         check_flag("non_negative", self.non_negative)
-        check_positive("beta_codes", self.beta_codes)
+        check_number("beta_codes", self.beta_codes, 1e-12, 1e12)
         check_count("n_atoms", self.n_atoms, 1, 1_000)
         check_count("n_rounds", self.n_rounds, 1, 100_000)
         check_count("n_lasso_steps", self.n_lasso_steps, 1, 100_000)

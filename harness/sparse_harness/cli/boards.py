@@ -170,8 +170,6 @@ def _check(folders: list[Path], base: Path | None) -> None:
 
 
 def _conclude(entry: "Entry", verdict: "Verdict") -> None:
-    if verdict.caveat:
-        _say(verdict.caveat)
     if found := verdict.disagreements:
         more = [f"... and {len(found) - _MAX_SHOWN} more."] if len(found) > _MAX_SHOWN else []
         for line in [f"The reruns disagree with {entry.folder}:", *found[:_MAX_SHOWN], *more]:

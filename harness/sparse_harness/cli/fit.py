@@ -58,9 +58,7 @@ def fit(
     if (n_columns := len(seen) + len(driving)) > MAX_COLUMNS:
         raise UsageError(f"{n_columns} columns are named, and fit takes at most {MAX_COLUMNS}.")
     if n_latents and n_latents > len(seen):
-        raise UsageError(
-            f"--n-latents is {n_latents}, but {len(seen)} observations show at most as many."
-        )
+        raise UsageError(f"--n-latents is {n_latents}, but {len(seen)} observations show at most as many.")
     graph, features = (path and user_path(path) for path in (graph, features))
     check_outputs(user_path(file), graph, features)
     name, learn = _learner(learner, parse_settings(settings), seed)

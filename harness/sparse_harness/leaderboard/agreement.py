@@ -66,8 +66,6 @@ def mismatches(published: Iterable[Record], rerun: Iterable[Record]) -> Iterator
 def differences(published: Iterable[Record], *reruns: Iterable[Record]) -> list[str]:
     """Describe what rounding does not explain of the differences between published records and their reruns.
 
-    Records of two revisions of the scores are compared only on what both measure alike.
-
     Args:
         reruns: a plain rerun, and then reruns of some of its tasks, each with another rounding.
     """
@@ -113,7 +111,7 @@ def _findings(tasks: dict[str, list[_Run]], *, is_final: bool) -> Iterator[_Find
         if is_final and rounds_one_way:  # Then a score that stays still proves nothing.
             still = [run for run in still if run.claim.status != run.reruns[0].status]
         unexplained += still
-        headline = _shared_headline(runs[0].claim, runs[0].reruns[0])
+        headline = _headline(runs[0].claim)
         flattered = [run for run in still if any(run.gain(metric) > 0 for metric in headline)]
         # The entry's machine may have moved a run that none of our roundings does, but seldom.
         if len(flattered) > math.ceil(sum(run.moves for run in runs) / 2):
@@ -159,7 +157,7 @@ def _steady_gains(runs: list[_Run]) -> Iterator[_Finding]:
     tasks = np.array([run.claim.task for run in runs])
     scopes = {"over all tasks": np.ones(len(runs), dtype=bool)} if len(set(tasks)) > 1 else {}
     scopes |= {f"on {name}": tasks == name for name in dict.fromkeys(tasks)}
-    headline = _shared_headline(runs[0].claim, runs[0].reruns[0])
+    headline = _headline(runs[0].claim)
     others = [metric for metric in _directed(runs[0]) if metric not in headline]
     rng = np.random.default_rng(0)
     for metrics, share in ((headline, _HEADLINE_SHARE), (others, 1 - _HEADLINE_SHARE)):
@@ -185,17 +183,16 @@ def _chance_of(gains: Array, rng: np.random.Generator) -> float:
     return float(np.mean(flipped @ sizes <= 0))
 
 
-def _alike(metrics: Iterable[Metric], one: Record, other: Record) -> list[Metric]:
-    return [metric for metric in metrics if metric.alike_in(one.score_revision, other.score_revision)]
-
-
-def _shared_headline(one: Record, other: Record) -> list[Metric]:
-    metrics = _alike(track_of(one.track, one.rank_by).headline, one, other)
-    return [metric for metric in metrics if one[metric.name] is not None]
+def _headline(record: Record) -> list[Metric]:
+    return [
+        metric
+        for metric in track_of(record.track, record.rank_by).headline
+        if record[metric.name] is not None
+    ]
 
 
 def _directed(run: _Run) -> list[Metric]:
-    metrics = _alike(TRACKS[run.claim.track].metrics.values(), run.claim, run.reruns[0])
+    metrics = TRACKS[run.claim.track].metrics.values()
     return [metric for metric in metrics if metric.better and metric.close is not None]
 
 
@@ -203,7 +200,12 @@ def _compared(one: Record, other: Record) -> dict[str, Tolerance]:
     """Return the fields on which two records of one run must agree, each with its tolerance."""
     if one.status != other.status:
         return {"status": EQUAL}
-    metrics = _alike(TRACKS[other.track].metrics.values(), one, other)
+    # A score that came after the published record is no disagreement.
+    metrics = [
+        each
+        for each in TRACKS[other.track].metrics.values()
+        if each.name in one.model_fields_set or not each.better
+    ]
     scores = {metric.name: metric.close for metric in metrics if metric.close is not None}
     return scores | dict.fromkeys(["steps", "explored"] if other.status == "ok" else [], EQUAL)
 
@@ -246,7 +248,7 @@ def shortfalls(published: LearnerResult, fresh: LearnerResult) -> Iterator[str]:
     To an honest learner the public and the fresh worlds are alike, so a one-sided permutation test within
     each task is exact. Bonferroni's rule keeps all the tests together to `FALSE_ALARM_RATE`.
     """
-    metrics = _shared_headline(published.records[0], fresh.records[0])
+    metrics = _headline(published.records[0])
     rng = np.random.default_rng(0)
     level = FALSE_ALARM_RATE / (max(len(metrics), 1) * (len(fresh.tasks) + 1))
     for metric in metrics:

@@ -23,7 +23,6 @@ from sparse_harness.leaderboard.reproducing import Launch, install_entry, run_ar
 from sparse_harness.records.record import OWN_BUILD, change_in, first_change
 from sparse_harness.records.results_file import load_records
 from sparse_harness.reporting.statistics.results import LearnerResult, gather
-from sparse_harness.reporting.tables.notes import unlike_scores
 from sparse_harness.tasks.task import PUBLIC_KEY
 
 # Against 3 fresh worlds, even a fall from all solved to none would not be significant.
@@ -33,15 +32,10 @@ ENOUGH_FRESH_WORLDS = 20
 
 @dataclass(frozen=True)
 class Verdict:
-    """The disagreements of the reruns. Without any, `withheld` says why the entry was still not marked.
-
-    Attributes:
-        caveat: what was not compared, since the entry and the reruns have different revisions of the scores.
-    """
+    """The disagreements of the reruns. Without any, `withheld` says why the entry was still not marked."""
 
     disagreements: list[str]
     withheld: str | None = None
-    caveat: str | None = None
 
 
 def rerun_entry(
@@ -58,7 +52,8 @@ def rerun_entry(
     The arguments are the options of `sparse-envs verify --rerun`.
 
     Raises:
-        UsageError: for an unknown task, or if the code cannot be installed or does not finish.
+        UsageError: for an unknown task, or if the code cannot be installed or does not finish, or
+            scores by another revision than the entry.
     """
     for task in tasks:
         if task not in entry.result.tasks:
@@ -70,9 +65,13 @@ def rerun_entry(
         scratch = Path(name)
         here = Launch(sys.executable, Path.cwd(), learner or entry.card.entry_point)
         launch = install_entry(entry, scratch) if install else here
-        run = partial(_run, entry, launch, jobs)
+        run = partial(run_again, entry, launch, jobs)
         public = run(scratch / "public.jsonl", PUBLIC_KEY, n_worlds, tasks, {})
-        caveat = _caveat(entry, public)
+        if public.revisions != [entry.score_revision]:
+            raise UsageError(
+                f"The entry has revision {entry.score_revision} of the scores, and the reruns have revision "
+                f"{public.revisions[0]}. Rerun its own commit with --install, or submit it anew."
+            )
         reruns = [public.records]
         for number, rounding in enumerate(other_roundings()):
             if not (disputed := disputed_tasks(entry.result.records, *reruns)):
@@ -81,12 +80,10 @@ def rerun_entry(
         if found := differences(entry.result.records, *reruns):
             if change := first_change([*entry.result.records, *public.records]):
                 found.append(f"The reruns used another version of {change}, which may be the cause.")
-            return Verdict(found, caveat=caveat)
+            return Verdict(found)
         fresh = run(scratch / "fresh.jsonl", secrets.token_hex(16), n_fresh, tasks, {})
     if found := list(shortfalls(entry.result, fresh)):
-        return Verdict(found, caveat=caveat)
-    if caveat:
-        return Verdict([], "only reruns with its own revision of the scores verify an entry", caveat)
+        return Verdict(found)
     if not whole or n_fresh < FEW_WORLDS:
         return Verdict([], "only reruns without --task and --worlds verify an entry")
     if not install and (change := change_in(_own_code(entry.result), _own_code(public))):
@@ -128,18 +125,7 @@ def _own_code(result: LearnerResult) -> dict[str, str]:
     return {name: version for name, version in used if "#" in name or OWN_BUILD in version}
 
 
-def _caveat(entry: Entry, rerun: LearnerResult) -> str | None:
-    (revision,) = rerun.revisions
-    if revision == entry.score_revision:
-        return None
-    unlike = unlike_scores(rerun.track, entry.score_revision, revision)
-    return (
-        f"The entry has revision {entry.score_revision} of the scores and the reruns revision {revision}, so "
-        f"only what both measure alike was compared{', and not ' + ', '.join(unlike) if unlike else ''}."
-    )
-
-
-def _run(
+def run_again(
     entry: Entry,
     launch: Launch,
     jobs: int,

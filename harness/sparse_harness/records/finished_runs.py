@@ -1,5 +1,6 @@
 """Brings back the environment and the model of a run."""
 
+import io
 import pickle
 import platform
 from collections.abc import Mapping
@@ -18,6 +19,22 @@ from sparse_harness.tasks.task import PUBLIC_KEY, run_seeds
 from sparse_harness.text import check_label
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import choose_tasks, task_at, working_directory_on_path
+
+# Models of release 0.1.0 name modules of `sparse_baselines` that have moved. Later ones hold that code itself.
+_MOVED = {
+    "adam": "_shared.optimisers",
+    "basis_search.flow": "basis_search.decode.flow",
+    "neural.components": "_shared.neural.components",
+    "neural.convolutions": "_shared.neural.convolutions",
+    "neural.encoders": "_shared.neural.encoders",
+    "neural.flow": "_shared.neural.flow",
+    "neural.masked_prior": "mechanism_sparsity_vae",
+    "neural.residual": "_shared.neural.predictable",
+    "reduction": "_shared.arrays",
+    "standard": "_shared.standard",
+    "state_features": "_shared.values",
+    "whitening": "_shared.whitening",
+}
 
 
 def task_env(
@@ -86,7 +103,7 @@ def load_model(
     pickled = read_run_file(results, record, ".pkl")
     try:
         with working_directory_on_path():
-            return checked_model(pickle.loads(pickled))
+            return checked_model(_Unpickler(io.BytesIO(pickled)).load())
     except ImportError as error:
         raise UsageError(
             f"{path} needs a module: {error}. Install it, or put its folder on sys.path."
@@ -95,6 +112,14 @@ def load_model(
         raise UsageError(
             f"{path} is damaged, or needs the versions in its record ({type(error).__name__}: {error})."
         ) from error
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        package, _, inner = module.partition(".")
+        if package == "sparse_baselines" and inner in _MOVED:
+            module = f"{package}.{_MOVED[inner]}"
+        return super().find_class(module, name)
 
 
 def _check_python(record: Record) -> None:

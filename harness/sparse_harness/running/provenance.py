@@ -56,10 +56,12 @@ def learner_commit(learner: Learner) -> str | None:
     if learner.file is None:
         return None
     path = Path(learner.file)
-    if _git(path.parent, "ls-files", "--", path.name) and (commit := _git(path.parent, "rev-parse", "HEAD")):
-        root = Path(_git(path.parent, "rev-parse", "--show-toplevel")).resolve()
+    if git_output(path.parent, "ls-files", "--", path.name) and (
+        commit := git_output(path.parent, "rev-parse", "HEAD")
+    ):
+        root = Path(git_output(path.parent, "rev-parse", "--show-toplevel")).resolve()
         files = (file.resolve() for file in (path, *(source.path for source in learner.sources.values())))
-        changed = _git(
+        changed = git_output(
             root, "status", "--porcelain", "--", *(str(f) for f in files if f.is_relative_to(root))
         )
         return f"{commit}-dirty" if changed else commit
@@ -104,7 +106,8 @@ def public_text(text: str, settings: dict[str, Any]) -> str:
     return text if len(text) <= MAX_ERROR_LENGTH else text[: MAX_ERROR_LENGTH - 3] + "..."
 
 
-def _git(folder: Path, *arguments: str) -> str:
+def git_output(folder: Path, *arguments: str) -> str:
+    """Return what git prints in `folder`, or "" if it fails, as it does without a repository."""
     command = ["git", "--no-optional-locks", "--literal-pathspecs", "-C", str(folder), *arguments]
     try:
         done = subprocess.run(command, capture_output=True, timeout=10, check=True, stdin=subprocess.DEVNULL)

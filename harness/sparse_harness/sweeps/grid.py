@@ -185,5 +185,4 @@ def _check_settings(plans: list[Plan], execution: Execution) -> None:
     try:
         execution.dispatch(iter(jobs), len(jobs), lambda job, result: None)
     except UsageError as error:
-        advice = " An axis can also be budget, or env.ARGUMENT." if "no setting" in str(error) else ""
-        raise UsageError(f"{error}{advice}") from None
+        raise UsageError(f"{error} An axis is a setting, budget, or env.ARGUMENT.") from None

@@ -134,8 +134,8 @@ class Sweep(Report):
             note = f"The best for {learner} is {settings_text(values)}."
             if tied:
                 listed = "; ".join(map(settings_text, tied))
-                rivals = listed if len(tied) <= _MAX_LISTED else f"{len(tied)} others"
-                note += f" Paired 95% intervals do not separate it from {rivals}."
+                others = listed if len(tied) <= _MAX_LISTED else f"{len(tied)} others"
+                note += f" Paired 95% intervals do not separate it from {others}."
             notes.append(note)
         results = [each.row.result for each in self._points]
         for result in results:

@@ -96,11 +96,11 @@ def draw(command, lab):
 
 def rerun_on(hardware, lab):
     (agreeing,) = gather(lab.made_up("mine", True, hardware=hardware))
-    lab.patch.setattr(rerun, "_run", lambda *arguments: agreeing)
+    lab.patch.setattr(rerun, "run_again", lambda *arguments: agreeing)
 
 
 def lack_exchange(lab):
-    lab.patch.setattr(writing, "_exchange", lambda *paths: False)
+    lab.patch.setattr(writing, "exchange", lambda *paths: False)
 
 
 def save_steps(size, lab):

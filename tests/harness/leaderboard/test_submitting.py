@@ -49,7 +49,7 @@ def test_an_entry_says_what_it_assumes_and_whose_code_it_is(made_up, enter):
     assert (written["assumes"], written["code"]) == ("Linear dynamics.", "reimplementation")
 
 
-def test_submit_says_what_to_commit_and_when_an_entry_has_no_rival(made_up, saved, invoke, folder):
+def test_submit_says_what_to_commit_and_when_an_entry_is_alone(made_up, saved, invoke, folder):
     credit = ["--author", "A lab", "--install", f"git+https://example.org/lab/method@{'a' * 40}"]
     first, second = (invoke("submit", saved(made_up(name, True)), *credit).output for name in ("one", "two"))
     assert "alone on the board of quick" in first and "alone" not in second

@@ -63,7 +63,7 @@ def test_agreement_in_part_or_of_other_code_verifies_nothing(
     options, source_hash, cause, made_up, enter, invoke, monkeypatch
 ):
     (agreeing,) = gather(made_up("mine", True, source_hash=source_hash))
-    monkeypatch.setattr("sparse_harness.leaderboard.rerun._run", lambda *arguments: agreeing)
+    monkeypatch.setattr("sparse_harness.leaderboard.rerun.run_again", lambda *arguments: agreeing)
     entry = enter(made_up("mine", True))
     assert cause in invoke("verify", entry, "--rerun", *options).output
     assert load_entry(entry).state == "self-reported"

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from sparse_harness import Record, UsageError
-from sparse_harness.leaderboard.agreement import differences, shortfalls
 from sparse_harness.leaderboard.entries import load_entry
 from sparse_harness.reporting.statistics.results import gather
 from sparse_harness.tracks.registry import TRACKS
@@ -88,22 +87,10 @@ def test_a_board_says_when_its_entries_are_older(made_up, enter):
     assert "1 of 2 entries have an older revision" in text and "mix revisions" in text
 
 
-def test_across_revisions_only_unchanged_scores_are_compared(made_up):
-    old = made_up("a", True, worlds=20, score_revision=1)
-    unsolved = made_up("a", False, worlds=20, recovery=1.0)
-    assert not list(differences(old, unsolved)) and not list(shortfalls(*gather(old), *gather(unsolved)))
-    worse = made_up("a", False, worlds=20)
-    for found in (differences(old, worse), shortfalls(*gather(old), *gather(worse))):
-        text = "\n".join(found)
-        assert "recovery" in text and "solved" not in text
-
-
-def test_a_rerun_of_another_revision_says_so_and_verifies_nothing(made_up, enter, invoke, monkeypatch):
+def test_a_rerun_of_another_revision_is_refused(made_up, enter, invoke, monkeypatch):
     (rerun,) = gather(made_up("mine", True))
-    monkeypatch.setattr("sparse_harness.leaderboard.rerun._run", lambda *arguments: rerun)
+    monkeypatch.setattr("sparse_harness.leaderboard.rerun.run_again", lambda *arguments: rerun)
     entry = enter(made_up("mine", True, score_revision=1))
     result = invoke("verify", entry, "--rerun")
-    assert (
-        result.exit_code == 0 and "only what both measure alike was compared, and not solved" in result.output
-    )
+    assert result.exit_code and "Rerun its own commit with --install" in " ".join(result.output.split())
     assert load_entry(entry).state == "self-reported"

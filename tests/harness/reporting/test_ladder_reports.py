@@ -58,9 +58,11 @@ def test_missing_and_failed_runs_count_against_a_rung(climber, made_up, report):
         ("latex", "a & 2 & 1 & 0 & 0 & 0"),
     ],
 )
-@pytest.mark.parametrize("rivals", [[], ["b"]])
-def test_every_format_shows_the_rungs_in_narrow_tables(format, row, rivals, climber, report):
-    records = climber("a", [5, 5, 0, 0, 5]) + [record for name in rivals for record in climber(name, [])]
+@pytest.mark.parametrize("others_named", [[], ["b"]])
+def test_every_format_shows_the_rungs_in_narrow_tables(format, row, others_named, climber, report):
+    records = climber("a", [5, 5, 0, 0, 5]) + [
+        record for name in others_named for record in climber(name, [])
+    ]
     text = report(records, "--format", format)
     assert re.search(row, text) and "more than half of its runs" in text
     assert max(line.count("|") + line.count("&") for line in text.splitlines()) <= 7

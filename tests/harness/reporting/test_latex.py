@@ -36,9 +36,9 @@ def compiled_text(tables, size):
 
 def test_a_table_names_its_package_and_spells_out_what_tex_lacks():
     text = latex(Table("Names", ["learner"], [["β-VAE"], ["né"], ["学"], ["a--b"]], "l"))
-    assert text.startswith("% Needs \\usepackage{booktabs}\n")
+    assert text.startswith("% Needs \\usepackage{booktabs,graphicx}\n")
     rows = text.partition("\\midrule\n")[2].splitlines()[:4]
-    assert rows == [r"$\beta$-VAE \\", r"n\'{e} \\", r"{[}U+5B66{]} \\", r"a-{}-b \\"]
+    assert rows == [r"\ensuremath{\beta}-VAE \\", r"n\'e \\", r"{[}U+5B66{]} \\", r"a-{}-b \\"]
 
 
 def test_a_wide_and_long_table_is_split_without_losing_a_cell():
@@ -73,3 +73,13 @@ def test_awkward_reports_fit_the_page(size, made_up, folder):
     reports.append(report([record for records in many for record in records]))
     text = compiled_text("".join(each.text("latex") for each in reports), size)
     assert "β-VAE" in text and "[U+5B66]" in text and "learner-44" in text
+
+
+@pytest.mark.slow
+@needs_pdflatex
+def test_every_character_compiles(folder):
+    names = ["".join(map(chr, range(first, first + 4))) for first in range(32, 0x2300, 4)]
+    table = Table("Names", ["learner"], [[name] for name in names if name.isprintable()], "l")
+    assert "Ω" in compiled_text(
+        latex(table).replace(r"\end{table}", r"\end{table}\clearpage"), "10pt"
+    ).replace("\u2126", "Ω")

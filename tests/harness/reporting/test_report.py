@@ -84,9 +84,9 @@ def test_the_settings_that_differ_are_named(made_up):
         make_boards(one + other)
 
 
-@pytest.mark.parametrize("rivals", [[], ["b"]])
-def test_a_policys_return_stands_beside_that_of_random_play(rivals, made_up, printed):
-    others = [record for name in rivals for record in made_up(name, True)]
+@pytest.mark.parametrize("others_named", [[], ["b"]])
+def test_a_policys_return_stands_beside_that_of_random_play(others_named, made_up, printed):
+    others = [record for name in others_named for record in made_up(name, True)]
     with_policy = made_up("a", True, tasks=1, eval_return=7.5, random_return=1.25) + others
     assert re.search(r"eval_return +random_return\n.*\na +increment-5 +7.5±0 +1.25±0", printed(with_policy))
     row = rows(with_policy)["a", "increment-5"]

@@ -79,10 +79,10 @@ def test_a_declined_task_has_no_score_but_counts_as_failed(suite, fields, made_u
     assert f"| {declined['task']} | n/a | - |" in shown.text("md")
 
 
-@pytest.mark.parametrize("rivals", [[], ["declines"]])
-def test_nothing_is_called_unsolved_on_a_recording(rivals, made_up):
+@pytest.mark.parametrize("others_named", [[], ["declines"]])
+def test_nothing_is_called_unsolved_on_a_recording(others_named, made_up):
     records = made_up("a", False, suite="real", reason="a recording has no true graph", valid=False)
-    records += [record for name in rivals for record in made_up(name, "unsupported", suite="real")]
+    records += [record for name in others_named for record in made_up(name, "unsupported", suite="real")]
     shown = report(records)
     assert "solved" not in shown.text("md") and "true graph" not in shown.text("md")
     assert {(row["solved"], row["recovery"]) for row in shown.rows if row["learner"] == "a"} == {(None, 0.5)}

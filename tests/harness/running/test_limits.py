@@ -66,7 +66,7 @@ def test_a_starved_run_says_so_and_how_to_rerun_it(cli):
         "    while time.process_time() < 0.8: pass\n"
     )
     core = min(os.sched_getaffinity(0))
-    rival = (
+    hog = (
         "import os, time\n"
         f"os.sched_setaffinity(0, {{{core}}})\n"
         "while not os.path.exists('started'): time.sleep(0.01)\n"
@@ -76,7 +76,7 @@ def test_a_starved_run_says_so_and_how_to_rerun_it(cli):
     arguments = f"run mine.py --task increment-5 --worlds 1 --time-limit 1 --set core={core} --out r.jsonl"
     with ExitStack() as stack:
         for _ in range(3):
-            process = stack.enter_context(subprocess.Popen([sys.executable, "-S", "-c", rival]))
+            process = stack.enter_context(subprocess.Popen([sys.executable, "-S", "-c", hog]))
             stack.callback(process.kill)
         done = cli(*arguments.split())
     [record] = load_records("r.jsonl")

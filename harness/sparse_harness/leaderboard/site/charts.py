@@ -7,23 +7,20 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import matplotlib as mpl
+import textalloc
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.textpath import text_to_path
 from matplotlib.ticker import NullLocator
-from rich.cells import cell_len
 
 from sparse_harness.leaderboard.boards import SuiteBoard
 from sparse_harness.leaderboard.site import places
-from sparse_harness.leaderboard.site.labels import Box, place_labels
 from sparse_harness.reporting.plots import draw_panel, style_scores
 from sparse_harness.reporting.statistics.standings import Board, Ladder, Standing, find_ladders
 from sparse_harness.reporting.tables.cells import seconds
@@ -38,13 +35,23 @@ _PANEL_INCHES = (3.4, 2.3)
 # In points, each of which is a pixel on a phone.
 _WIDTH = 340
 _HEIGHT = 400
-_AXES = Box(58, 42, 328, 396)
+_AXES = (0.17, 0.105, 0.795, 0.885)
 _FONT_SIZE = 12
 _MAX_LABEL = 26
 _MIN_TIME_S = 0.01
 # Stand-ins for the variables of the style sheet.
 _INK = "#010101"
 _LINK = "#020202"
+_LABELLING = {
+    "textcolor": _INK,
+    "linecolor": _INK,
+    "linewidth": 0.5,
+    "min_distance": 0.025,
+    "max_distance": 0.4,
+    "nbr_candidates": 800,
+    "avoid_label_lines_overlap": True,
+    "draw_all": False,
+}
 _SVG = "http://www.w3.org/2000/svg"
 _INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
 
@@ -125,11 +132,7 @@ def time_chart(each: SuiteBoard) -> Chart | None:
     with site_style(_INK, keep_text=True), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser sets the text, in its own fonts.
         figure = Figure(figsize=(_WIDTH / 72, _HEIGHT / 72), dpi=72)
-        width = _AXES.right - _AXES.left
-        height = _AXES.top - _AXES.bottom
-        axes = figure.add_axes(
-            (_AXES.left / _WIDTH, _AXES.bottom / _HEIGHT, width / _WIDTH, height / _HEIGHT)
-        )
+        axes = figure.add_axes(_AXES)
         _draw_dots(axes, rows, metric)
         unlabelled = _draw_labels(axes, rows)
         picture = svg_bytes(figure)
@@ -184,22 +187,19 @@ def _draw_dots(axes: Axes, rows: list[Standing], metric: Metric) -> None:
 
 
 def _draw_labels(axes: Axes, rows: list[Standing]) -> list[str]:
-    """Label the dots that have room, and return the names of the others."""
+    """Label the dots that have room, each with a line to its dot, and return the names of the others."""
     names = [row.result.name for row in rows]
     texts = [n if len(n) <= _MAX_LABEL else n[: _MAX_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}" for n in names]
-    dots = axes.transData.transform([(_time_s(row), row.score.mean) for row in rows])
-    frame = _AXES._replace(left=_AXES.left + 2, right=_WIDTH)
-    labels = place_labels([(x, y) for x, y in dots], list(map(_text_width, texts)), frame)
-    for number, (x, y, side) in labels.items():
-        label = axes.annotate(texts[number], (x, y), xycoords="figure points", gid=f"label-{number}")
-        label.set(ha=side, va="center_baseline", fontsize=_FONT_SIZE, parse_math=False)
-    return [name for number, name in enumerate(names) if number not in labels]
-
-
-def _text_width(text: str) -> float:
-    """Matplotlib's own font is as wide as any of a browser, but lacks the double-width characters."""
-    width, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(size=_FONT_SIZE), False)
-    return width + 0.5 * _FONT_SIZE * max(cell_len(text) - len(text), 0)
+    x, y = [_time_s(row) for row in rows], [row.score.mean for row in rows]
+    with redirect_stdout(io.StringIO()):  # It prints when no label has room.
+        _, _, labels, lines = textalloc.allocate(
+            axes, x, y, texts, x_scatter=x, y_scatter=y, textsize=_FONT_SIZE, parse_math=False, **_LABELLING
+        )
+    for number, (label, line) in enumerate(zip(labels, lines, strict=True)):
+        for kind, drawn in (("label", label), ("line", line)):
+            if drawn is not None:
+                drawn.set_gid(f"{kind}-{number}")
+    return [name for name, label in zip(names, labels, strict=True) if label is None]
 
 
 def _for_page(picture: bytes, suite: str, rows: list[Standing], metric: Metric) -> str:

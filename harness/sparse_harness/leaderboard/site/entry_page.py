@@ -1,8 +1,6 @@
 """What the page of an entry shows. Its defaults are read from the pinned commit, of which nothing is run."""
 
 import ast
-import subprocess
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparse_harness.leaderboard.boards import SuiteBoard
@@ -12,6 +10,7 @@ from sparse_harness.leaderboard.site import places
 from sparse_harness.leaderboard.site.grids import plain_grid, remarked_grid
 from sparse_harness.reporting.statistics.standings import Standing
 from sparse_harness.reporting.tables import layout
+from sparse_harness.running.provenance import git_output
 from sparse_harness.text import printable
 
 _MAX_IMPORTS = 5
@@ -74,7 +73,9 @@ def _pinned_signature(entry: Entry) -> _Signature | None:
     pin = parse_source(entry.card.install)
     if isinstance(pin, str) or pin.url is not None:
         return None
-    paths = _git(entry.folder, "ls-tree", "-r", "-z", "--name-only", "--full-tree", pin.commit).split("\0")
+    paths = git_output(entry.folder, "ls-tree", "-r", "-z", "--name-only", "--full-tree", pin.commit).split(
+        "\0"
+    )
     module, _, name = entry.card.entry_point.rpartition(":")
     for _ in range(_MAX_IMPORTS):
         stem = module.replace(".", "/")
@@ -82,7 +83,7 @@ def _pinned_signature(entry: Entry) -> _Signature | None:
         found = [path for path in paths if f"/{path}".endswith(ends)]
         if len(found) != 1:
             return None
-        match _definition(_git(entry.folder, "cat-file", "blob", f"{pin.commit}:{found[0]}"), name):
+        match _definition(git_output(entry.folder, "cat-file", "blob", f"{pin.commit}:{found[0]}"), name):
             case ast.arguments() as arguments:
                 return _Signature(found[0], _defaults(arguments), arguments.kwarg is None)
             case (str(module), str(name)):
@@ -111,12 +112,3 @@ def _defaults(arguments: ast.arguments) -> dict[str, str]:
     positional = zip(reversed(arguments.args), reversed(arguments.defaults), strict=False)
     pairs = [*reversed(list(positional)), *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]
     return {argument.arg: ast.unparse(value) for argument, value in pairs if value is not None}
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    """Return what git prints, or "" without git, a repository or the commit."""
-    try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return done.stdout.decode(errors="replace")

@@ -5,7 +5,8 @@ import sys
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from pkgutil import resolve_name
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -14,10 +15,12 @@ from sparse_envs.vector import BatchVectorEnv
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem, ProxyEnv
 from sparse_harness.running.learners.packages import is_own
+from sparse_harness.tracks.trial import SUPERVISED
 
 _CACHED_FUNCTION = type(lru_cache(print))
-# Installed like any library, even where an editable install makes its files look local.
-_BASELINES = "sparse_baselines"
+# Parts of the names of our own learners' modules. Their code is kept too, so that it is free to move.
+_OUR_LEARNERS = {"sparse_baselines", SUPERVISED}
+_PUBLIC = {"sparse_envs", "sparse_harness"}
 
 
 def pickle_model(model: Model) -> bytes:
@@ -49,21 +52,26 @@ def _is_own(module: Any) -> bool:
     if type(module) is not ModuleType or sys.modules.get(module.__name__) is not module:
         return False
     file = Path(vars(module).get("__file__") or "")
-    is_baseline = module.__name__.partition(".")[0] == _BASELINES
-    return file.suffix == ".py" and not is_baseline and is_own(file) and file.is_file()
+    parts = module.__name__.split(".")
+    is_ours = parts[0].startswith("sparse_") and not _OUR_LEARNERS.isdisjoint(parts)
+    return file.suffix == ".py" and (is_ours or is_own(file)) and file.is_file()
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Also takes what models often hold, and cloudpickle refuses or only names."""
 
     def reducer_override(self, obj: Any) -> Any:
+        if (
+            isinstance(obj, type | FunctionType)
+            and (package := str(obj.__module__).split(".")[0]) in _PUBLIC
+            and obj.__qualname__ in sys.modules[package].__all__
+        ):
+            return resolve_name, (f"{package}:{obj.__qualname__}",)  # Only the public names never move.
         if isinstance(obj, Problem):  # A closure that reads `problem.n_latents` holds the whole problem.
             facts = {name: value for name, value in vars(obj).items() if name[0] != "_" and name != "env"}
             return SimpleNamespace, (), facts
-        if type(obj) in (
-            ProxyEnv,
-            BatchVectorEnv,
-        ):  # An agent often keeps the environment that it trained on.
+        # An agent often keeps the environment that it trained on.
+        if type(obj) in (ProxyEnv, BatchVectorEnv):
             return SimpleNamespace, ()
         torch = sys.modules.get("torch")
         if torch and isinstance(obj, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(obj):

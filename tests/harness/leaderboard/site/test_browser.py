@@ -43,10 +43,9 @@ FAULTS = """() => {
       return Math.hypot(Math.max(left - x, 0, x - right), Math.max(top - y, 0, y - bottom));
     };
     const own = dots.find((dot) => dot.getAttribute("href") === label.getAttribute("href"));
-    const apart = (dot) => Math.hypot(box(dot).x - box(own).x, box(dot).y - box(own).y);
-    const isShared = dots.some((dot) => dot !== own && apart(dot) < 2 * box(own).width);
-    const isNearest = gap(own) < 15 && dots.every((dot) => gap(dot) >= gap(own));
-    if (!isShared && !isNearest) faults.push(`${label.textContent} is not at its dot`);
+    const isJoined = label.ownerSVGElement.getElementById(label.id.replace("label", "line"));
+    if (!isJoined && gap(own) > 15) faults.push(`${label.textContent} is not at its dot`);
+    if (dots.some((dot) => !gap(dot))) faults.push(`${label.textContent} covers a dot`);
   }
   for (const text of document.querySelectorAll(".chart text")) {
     const size = parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a;

@@ -1,16 +1,12 @@
 """What the pages tell a visitor."""
 
-import math
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sparse_harness.leaderboard.site.labels import LINE, Box, place_labels
 from sparse_harness.leaderboard.site.task_page import world_pictures
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import shipped_tasks
@@ -97,15 +93,3 @@ def test_an_entry_shows_the_defaults_of_its_pinned_commit(made_up, enter, build_
     build_site("--out", "site")
     expected = "The entry sets depth=3. It keeps the defaults rate=0.1, prior='laplace'. hardware"
     assert expected in text_of("site/quick/mine.html")
-
-
-@given(st.lists(st.tuples(st.integers(0, 300), st.integers(0, 100)), min_size=1, max_size=15))
-def test_no_label_lies_nearer_to_a_strangers_dot(dots):
-    labels = place_labels(dots, [60] * len(dots), Box(-70, -250, 370, 350))
-    assert labels or len(dots) > 1
-    for number, (x, y, side) in labels.items():
-        left = x - {"left": 0, "center": 30, "right": 60}[side]
-        box = Box(left, y - LINE / 2, left + 60, y + LINE / 2)
-        # Dots that overlap share a label of several lines.
-        if not any(0 <= math.dist(dots[number], dot) < 14 for dot in dots[:number] + dots[number + 1 :]):
-            assert min(range(len(dots)), key=lambda other: box.distance(dots[other])) == number

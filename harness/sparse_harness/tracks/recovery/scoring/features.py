@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
+from scipy.stats import mannwhitneyu, rankdata
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.errors import UsageError
@@ -220,14 +221,9 @@ def in_order_of(values: Array, scale: Array) -> Array:
     return (np.add.reduceat(scale, sizes.cumsum() - sizes) / sizes)[groups]
 
 
-def ranks(values: Array) -> Array:
-    """Return the rank of each of `(N,)` values, from 1. Equal values share their mean rank."""
-    return in_order_of(values, np.arange(1.0, len(values) + 1))
-
-
 def standard_ranks(columns: Array) -> Array:
     """Return `(n_columns, N)`: the standardised ranks in each of `(N, n_columns)` varying columns."""
-    rows = np.array([ranks(column) for column in columns.T.copy()]).reshape(columns.T.shape)
+    rows = rankdata(columns.T, axis=1)
     return (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
 
 
@@ -239,8 +235,9 @@ def auroc(is_positive: BoolArray, values: Array) -> float | None:
     >>> auroc(np.array([True, False, True, False]), np.array([3.0, 1.0, 2.0, 2.0]))
     0.875
     """
-    n_positives = int(is_positive.sum())
-    n_pairs = n_positives * (len(values) - n_positives)
-    if not n_pairs:
+    if is_positive.all() or not is_positive.any():
         return None
-    return float(ranks(values)[is_positive].sum() - n_positives * (n_positives + 1) / 2) / n_pairs
+    positives, negatives = values[is_positive], values[~is_positive]
+    return float(mannwhitneyu(positives, negatives, method="asymptotic").statistic) / (
+        len(positives) * len(negatives)
+    )

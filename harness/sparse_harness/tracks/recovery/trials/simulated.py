@@ -1,6 +1,7 @@
 """Scores a model against an environment, outside any run."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -99,13 +100,23 @@ def task_environment(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
         check_wrappers(env, whole_steps=True)
         return env
     except (ValueError, TypeError, ImportError, gym.error.Error) as error:
-        if isinstance(error, TypeError) and "argument 'world_seed'" in str(error):
+        if isinstance(error, TypeError) and _lacks_truth(task.env):
             raise UsageError(
                 f"The task {task.name!r} uses {task.env}, which has no ground truth to score against. "
                 "Use a sparse-envs id, or run the learner on it with Problem.from_env."
             ) from None
         kind = MissingExtra if isinstance(error, ImportError) else UsageError
         raise kind(f"The task {task.name!r} cannot be built. {error}") from None
+
+
+def _lacks_truth(env_id: str) -> bool:
+    """Whether the environment can be made without arguments, and then has no ground truth."""
+    with suppress(ValueError, TypeError):
+        env = gym.make(env_id)
+        with suppress(ValueError, TypeError):
+            return ground_truth(env) is None
+        return True
+    return False
 
 
 def task_rules(task: Task, world: World) -> Rules:

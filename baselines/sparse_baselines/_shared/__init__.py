@@ -1,0 +1,1 @@
+"""What several learners share. It is private: no name here is a promise."""
