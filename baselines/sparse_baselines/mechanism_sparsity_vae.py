@@ -50,7 +50,7 @@ def learn(
     """
     check_number("sparsity", sparsity, 0)
     check_count("n_steps", n_steps, 1)
-    check_number("learning_rate", learning_rate, 1e-12, 1e12)
+    check_number("learning_rate", learning_rate, 1e-9, 10**9)
     check_count("width", width, 1, 1024)
     check_count("transition_width", transition_width, 1, 1024)
     data = collect_components(problem)

@@ -1,13 +1,7 @@
 from .contract.model import Dynamics, Model
 from .contract.problem import Problem
 from .contract.transitions import Transitions
-from .errors import (
-    BudgetExhausted,
-    InvalidModel,
-    MissingExtraWarning,
-    Unsupported,
-    UsageError,
-)
+from .errors import BudgetExhausted, InvalidModel, MissingExtraWarning, Unsupported, UsageError
 from .records.finished_runs import load_model, task_env
 from .records.record import Record
 from .records.results_file import load_records

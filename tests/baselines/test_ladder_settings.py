@@ -1,4 +1,4 @@
-"""The baselines' settings for the ladder, the manual's commands for them, and the script that measures them."""
+"""The baselines' settings for the ladder, the manual's commands for them, and the script behind them."""
 
 import inspect
 import runpy

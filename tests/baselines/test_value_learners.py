@@ -3,7 +3,7 @@ import pytest
 
 from sparse_baselines import fourier, rbf_value, scope, tile_coding
 from sparse_baselines._shared.values import RadialBasis, collect_returns
-from sparse_baselines.scope import cross_validation, readings
+from sparse_baselines.scope import readings
 from sparse_envs.control import DOMAINS
 from sparse_harness import Problem, Transitions, Unsupported
 from sparse_harness.running.evaluate import run_here
@@ -148,7 +148,7 @@ def test_cross_validation_holds_out_each_episode_once_and_finds_the_best_weight(
         features = data.returns if beta == 1e-3 else data.states[:, 0]
         return readings.Fit(lambda states: features[:, None], None, [])
 
-    assert cross_validation.choose_beta(reading, data, scope.Settings(), 0) == 1e-3
+    assert readings.choose_beta(reading, data, scope.Settings(), 0) == 1e-3
     assert len(trained_on) == 25
     assert {sum(episode in fold for fold in trained_on[:5]) for episode in data.episodes} == {4}
 
@@ -158,7 +158,7 @@ def test_a_learner_fits_with_the_weight_that_it_cross_validated():
     states = np.random.default_rng(1).random((5, 2))
     chosen = scope.learn(problem, beta="cv", **SMALL).decode(states)
     beta = problem.curves["beta"][0, 1]
-    assert beta in cross_validation.BETAS
+    assert beta in readings.BETAS
     np.testing.assert_array_equal(chosen, scope.learn(small_problem(), beta=beta, **SMALL).decode(states))
 
 
@@ -170,17 +170,17 @@ def test_cross_validation_needs_five_episodes():
 @pytest.mark.parametrize(
     ("learn", "settings", "message"),
     [
-        (scope.learn, {"loss": "mspbe"}, "'return', 'bellman' or 'none'"),
+        (scope.learn, {"loss": "mspbe"}, "'return', 'bellman', 'none'"),
         (scope.learn, {"power": 3}, "1 or 2"),
         (scope.learn, {"beta": 0}, "above 0"),
         (scope.learn, {"beta": "auto"}, "'cv'"),
-        (scope.learn, {"beta_codes": -1}, "above 0"),
+        (scope.learn, {"beta_codes": -1}, "from 1e-09"),
         (scope.learn, {"n_atoms": 10**6}, "1 to 1,000"),
         (scope.learn, {"reconstruct": False}, "Use scope-encoder"),
         (scope.learn_encoder, {"reconstruct": False, "loss": "none"}, "nothing to fit"),
-        (rbf_value.learn, {"width": 0}, "above 0"),
+        (rbf_value.learn, {"width": 0}, "from 1e-09"),
         (tile_coding.learn, {"grid_size": 1}, "grid_size=1"),
-        (tile_coding.learn, {"hashed": "no"}, "true or false"),
+        (tile_coding.learn, {"hashed": "no"}, "True or False"),
         (fourier.learn, {"order": 2.5}, "whole number"),
         (tile_coding.learn, {"n_tilings": True}, "n_tilings=True"),
     ],

@@ -101,7 +101,7 @@ class RadialBasis:
             ValueError: if `n_centres` is out of range, or `width` is not above 0.
         """
         check_count("n_centres", n_centres, 1, 2_000)
-        check_number("width", width, 1e-12, 1e12)
+        check_number("width", width, 1e-9, 10**9)
         box = UnitBox.around(states)
         points = box(states)
         gaps = np.full(len(points), np.inf)

@@ -8,12 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from sparse_baselines._shared.arrays import Array
-from sparse_baselines.scope.codes import (
-    Penalty,
-    proximal_descent,
-    sparse_codes,
-    squared_spectral_norm,
-)
+from sparse_baselines.scope.codes import Penalty, proximal_descent, sparse_codes, squared_spectral_norm
 
 CODE_STEPS_PER_ROUND = 20
 

@@ -47,7 +47,7 @@ class Settings:
             raise ValueError(f"beta={self.beta!r} is unknown. Use a number above 0, or 'cv'.")
         check_flag("reconstruct", self.reconstruct)
         check_flag("non_negative", self.non_negative)
-        check_number("beta_codes", self.beta_codes, 1e-12, 1e12)
+        check_number("beta_codes", self.beta_codes, 1e-9, 10**9)
         check_count("n_atoms", self.n_atoms, 1, 1_000)
         check_count("n_rounds", self.n_rounds, 1, 100_000)
         check_count("n_lasso_steps", self.n_lasso_steps, 1, 100_000)

@@ -20,7 +20,7 @@ from sparse_harness.text import check_label
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import choose_tasks, task_at, working_directory_on_path
 
-# Models of release 0.1.0 name modules of `sparse_baselines` that have moved. Later ones hold that code itself.
+# Models of release 0.1.0 name modules of `sparse_baselines` that have moved. Later ones hold the code.
 _MOVED = {
     "adam": "_shared.optimisers",
     "basis_search.flow": "basis_search.decode.flow",

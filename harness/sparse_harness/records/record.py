@@ -167,10 +167,12 @@ class Record(_ScoredRun):
     def _add_reason_code(cls, fields: Any) -> Any:
         """Records before version 3 have only the text of their reason."""
         match fields:
-            case {"track": str(track), "reason": str(text)} if track in TRACKS and not fields.get(
-                "reason_code"
-            ):
-                return fields | _reason_fields(text, TRACKS[track].reasons)
+            case {"track": str(track), "reason": str(text)} if track in TRACKS:
+                return (
+                    fields
+                    if fields.get("reason_code")
+                    else fields | _reason_fields(text, TRACKS[track].reasons)
+                )
         return fields
 
     @model_validator(mode="after")
@@ -196,12 +198,9 @@ class Record(_ScoredRun):
                 raise ValueError(
                     f"a run with status {self.status} scores {name} = {failed}, not {self[name]}"
                 )
-        if (reason := track.reason_of(self.__dict__)) and set(reason.figure_names) != set(
-            self.reason_figures
-        ):
-            raise ValueError(
-                f"the reason_code {reason.code!r} needs the reason_figures {reason.figure_names}"
-            )
+        reason = track.reason_of(self.__dict__)
+        if reason and set(reason.figure_names) != set(self.reason_figures):
+            raise ValueError(f"the reason {reason.code!r} needs the reason_figures {reason.figure_names}")
         if fault := track.contradiction(self.__dict__, None):
             raise ValueError(fault)
         return self

@@ -19,12 +19,7 @@ from sparse_harness.records.record import SCHEMA_VERSION, Record, RunId
 from sparse_harness.running.job import Job, Result
 from sparse_harness.running.learners.finding import Learner, find_learner
 from sparse_harness.running.learners.sources import Source, gather, relative_path, source_label, text_hash
-from sparse_harness.running.provenance import (
-    learner_commit,
-    machine_fields,
-    public_settings,
-    public_text,
-)
+from sparse_harness.running.provenance import learner_commit, machine_fields, public_settings, public_text
 from sparse_harness.tasks.task import MAX_RUNS, MAX_WORLDS, Task
 from sparse_harness.text import check_label
 from sparse_harness.tracks.registry import TRACKS

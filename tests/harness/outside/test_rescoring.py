@@ -70,6 +70,7 @@ def test_exported_features_score_as_the_same_decoder_does_in_a_run(task, folder,
     (record,) = load_records("r.jsonl")
     expected = run_here(lambda problem: Model(decoder(problem.collect().observations)), task).scores
     expected.pop("curve", None)
+    assert record.reason_figures == pytest.approx(expected.pop("reason_figures", {}))
     assert {name: record[name] for name in expected} == pytest.approx(expected)
     assert not record.ranked and record.steps == record.budget
 

@@ -91,6 +91,6 @@ def test_a_rerun_of_another_revision_is_refused(made_up, enter, invoke, monkeypa
     (rerun,) = gather(made_up("mine", True))
     monkeypatch.setattr("sparse_harness.leaderboard.rerun.run_again", lambda *arguments: rerun)
     entry = enter(made_up("mine", True, score_revision=1))
-    result = invoke("verify", entry, "--rerun")
-    assert result.exit_code and "Rerun its own commit with --install" in " ".join(result.output.split())
+    with pytest.raises(UsageError, match="Rerun its own commit with --install"):
+        invoke("verify", entry, "--rerun")
     assert load_entry(entry).state == "self-reported"

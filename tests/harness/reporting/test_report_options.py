@@ -85,7 +85,7 @@ def test_a_score_that_old_records_lack_is_absent_and_not_zero(made_up):
     )
     old = overall(shown)["old"]
     assert (old["rank_mcc"], old["rank_best"], old.get("difference")) == (None, None, None)
-    assert "absent from the older records of old" in shown.text("md")
+    assert "is newer than the records of old" in shown.text("md")
 
 
 def test_tasks_and_worlds_narrow_what_was_planned_too(made_up, saved, invoke, folder):

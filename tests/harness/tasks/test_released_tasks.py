@@ -10,7 +10,7 @@ from sparse_harness.tasks.task import PUBLIC_KEY, Seeds, run_seeds
 from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
-from sparse_harness.tracks.value.truth import load_truth
+from sparse_harness.tracks.value.trial import load_truth
 
 PINS = Path(__file__).parents[2] / "fixtures" / "released_tasks.json"
 

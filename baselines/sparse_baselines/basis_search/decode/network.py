@@ -9,13 +9,13 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from scipy.linalg import eigh
-from torch import Tensor, nn
 
 from sparse_baselines._shared.arrays import Array, IntArray, regress
-from sparse_baselines._shared.neural.components import Components, components_of
+from sparse_baselines._shared.neural.components import components_of
+from sparse_baselines._shared.neural.encoders import Transition
 from sparse_baselines._shared.neural.predictable import Neighbourhoods, Residual, train_decoder
-from sparse_baselines._shared.neural.training import seeded, tensors
-from sparse_baselines._shared.steps import step_numbers
+from sparse_baselines._shared.neural.training import seeded
+from sparse_baselines._shared.steps import Steps, step_numbers
 from sparse_baselines._shared.whitening import whiten_covariance
 from sparse_harness import Transitions
 
@@ -39,22 +39,6 @@ RIDGE = 0.001
 MIN_UNEXPLAINED = 0.01
 
 
-class LinearStep(nn.Module):
-    """Linear dynamics, which start as the least-squares fit to the features of `decoder`."""
-
-    @torch.no_grad()
-    def __init__(self, data: Components, decoder: nn.Module) -> None:
-        super().__init__()
-        x = torch.cat([decoder(data.before), data.inputs, torch.ones(len(data.inputs), 1)], dim=1)
-        (weights,) = tensors(regress(x.double().numpy(), decoder(data.after).double().numpy())[0])
-        self.weights = nn.Parameter(weights[:-1].clone())
-        self.bias = nn.Parameter(weights[-1].clone())
-
-    def forward(self, features: Tensor, inputs: Tensor) -> Tensor:
-        """Map `(n_rows, n_features)` and `(n_rows, n_inputs)` to the next features."""
-        return torch.addmm(self.bias, torch.cat([features, inputs], dim=1), self.weights)
-
-
 def trained_decoder(steps: Transitions, n_latents: int, seed: int, effort: float) -> Callable[[Array], Array]:
     """Return a map from a problem's own observations to `n_latents` features, in no particular basis.
 
@@ -69,10 +53,11 @@ def trained_decoder(steps: Transitions, n_latents: int, seed: int, effort: float
             after, inputs, spreads = (x.double().numpy() for x in (data.after, data.inputs, data.spreads))
             start = driven_features(after, inputs, step_numbers(steps.episodes), spreads, data.n_latents)
             decoder.skip.detach().copy_(torch.as_tensor(start.T))
+        decoded = decoder(data.before), data.inputs, decoder(data.after)
         train_decoder(
             data,
             decoder,
-            LinearStep(data, decoder),
+            Transition(Steps(*(x.detach().double().numpy() for x in decoded))),
             int(np.ceil(effort * N_STEPS)),
             learning_rate=LEARNING_RATE * min(1, 4 / n_components**0.5),
             whiteness=WHITENESS,

@@ -16,9 +16,7 @@ from sparse_harness.reporting.statistics.intervals import (
     difference_interval,
     score_interval,
 )
-from sparse_harness.reporting.statistics.results import (
-    LearnerResult,
-)
+from sparse_harness.reporting.statistics.results import LearnerResult
 from sparse_harness.reporting.statistics.task_result import present, samples
 from sparse_harness.tasks.task import Task
 from sparse_harness.tracks.metric import Metric

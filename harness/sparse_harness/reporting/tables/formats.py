@@ -1,7 +1,7 @@
 """A table as plain text, and its layout in Markdown and in a terminal. Whatever a cell holds stays text."""
 
+import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from rich import box
@@ -50,7 +50,11 @@ def print_tables(tables: list[Table], console: Console) -> None:
         if place:
             console.print()
         console.print(_text(table.title), style="bold")
-        for number, columns in enumerate(_blocks(table, console.width)):
+        name_width, *widths = _widths(table)
+        room = console.width + _GAP if table.splittable else math.inf
+        for number, columns in enumerate(
+            column_blocks([min(name_width, _MAX_NAME_WIDTH + _GAP), *widths], 1, room)
+        ):
             if number:
                 console.print()
             console.print(_grid(table, columns, console.width))
@@ -78,17 +82,14 @@ def _widths(table: Table) -> list[int]:
     ]
 
 
-def _blocks(table: Table, width: int) -> Iterator[list[int]]:
-    """Yield the columns to show side by side, as many as fit."""
-    widths = _widths(table)
-    widths[0] = min(widths[0], _MAX_NAME_WIDTH + _GAP)
-    block = [0]
-    for column in range(1, len(widths)):
-        if table.splittable and len(block) > 1 and sum(widths[c] for c in (*block, column)) > width + _GAP:
-            yield block
-            block = [0]
-        block.append(column)
-    yield block
+def column_blocks(widths: list[int], n_names: int, room: float) -> list[list[int]]:
+    """Return the groups of columns that fit side by side. Each starts with the first `n_names` columns."""
+    blocks = [list(range(n_names))]
+    for column in range(n_names, len(widths)):
+        if len(blocks[-1]) > n_names and sum(widths[each] for each in (*blocks[-1], column)) > room:
+            blocks.append(list(range(n_names)))
+        blocks[-1].append(column)
+    return blocks
 
 
 def _heading(table: Table, column: int) -> str:

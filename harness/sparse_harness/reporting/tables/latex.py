@@ -5,13 +5,13 @@ import unicodedata
 
 from pylatexenc.latexencode import RULE_DICT, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 
-from sparse_harness.reporting.tables.formats import Table
+from sparse_harness.reporting.tables.formats import Table, column_blocks
 from sparse_harness.text import printable
 
 PACKAGES = r"% Needs \usepackage{booktabs,graphicx}"
 # More than these would be shrunk until they cannot be read, so they go into further floats.
 _MAX_LINE_CHARACTERS = 100
-_MAX_LINES = 30
+_MAX_LINES = 34
 _MAX_CAPTION_CHARACTERS = 600
 _MAX_CELL_CHARACTERS = 32
 _MAX_WORD_CHARACTERS = 20
@@ -26,30 +26,17 @@ def latex(table: Table) -> str:
         caption = f"{table.title}."
         paragraphs = [rf"{{\sloppy\noindent {latex_text(note)}\par}}" for note in table.notes]
     lines = [PACKAGES]
-    for columns in _blocks(table):
-        height = max(
-            (len(row[c]) // _MAX_CELL_CHARACTERS + 1 for row in table.rows for c in columns), default=1
-        )
-        n_rows = max(_MAX_LINES // height, 1)
+    n_names = 2 if table.header[1:2] in (["learner"], ["task"]) and len(table.header) > 2 else 1
+    lengths = (max(map(len, cells)) for cells in zip(table.header, *table.rows, strict=True))
+    widths = [min(length, _MAX_CELL_CHARACTERS) + 2 for length in lengths]
+    for columns in column_blocks(widths, n_names, _MAX_LINE_CHARACTERS):
+        longest = max((len(row[column]) for row in table.rows for column in columns), default=0)
+        height = 1 if longest <= _MAX_CELL_CHARACTERS else longest // _MAX_WORD_CHARACTERS + 1
+        n_rows = max((_MAX_LINES - len(caption) // _MAX_CELL_CHARACTERS) // height, 1)
         for first in range(0, len(table.rows) or 1, n_rows):
             lines += _float(table, columns, table.rows[first : first + n_rows], caption)
             caption = f"{table.title}, continued."
     return "\n".join(lines + paragraphs) + "\n"
-
-
-def _blocks(table: Table) -> list[list[int]]:
-    """Return the groups of columns that stand side by side."""
-    n_names = 2 if table.header[1:2] in (["learner"], ["task"]) and len(table.header) > 2 else 1
-    widths = [
-        min(max(map(len, cells)), _MAX_CELL_CHARACTERS) + 2
-        for cells in zip(table.header, *table.rows, strict=True)
-    ]
-    blocks = [list(range(n_names))]
-    for column in range(n_names, len(widths)):
-        if len(blocks[-1]) > n_names and sum(widths[c] for c in (*blocks[-1], column)) > _MAX_LINE_CHARACTERS:
-            blocks.append(list(range(n_names)))
-        blocks[-1].append(column)
-    return blocks
 
 
 def _float(table: Table, columns: list[int], rows: list[list[str]], caption: str) -> list[str]:
@@ -92,9 +79,10 @@ def latex_text(text: str) -> str:
 
 # After a row's end, a bracket or a star would be read as an argument of `\\`.
 _OWN = {ord(character): f"{{{character}}}" for character in "[]*`"} | {ord('"'): r"\texttt{\char34}"}
-_OWN |= {ord("|"): r"\textbar", ord("\N{MICRO SIGN}"): r"\ensuremath{\mu}"}
+_OWN |= {ord("|"): r"\textbar", ord("µ"): r"$\mu$", ord("±"): r"$\pm$"}
 _ENCODER = UnicodeToLatexEncoder(
-    conversion_rules=[UnicodeToLatexConversionRule(RULE_DICT, _OWN), "defaults"], unknown_char_warning=False
+    conversion_rules=[UnicodeToLatexConversionRule(RULE_DICT, _OWN), "defaults"],
+    replacement_latex_protection="braces-after-macro",
 )
 # The Latin and Greek letters and the signs that pdflatex sets in its default fonts, without further packages.
 _SETTABLE = re.compile(

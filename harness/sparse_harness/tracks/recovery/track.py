@@ -83,10 +83,9 @@ _EXPORTED = (
 
 # The trials load SciPy, for which `--help` and `list` should not wait.
 def _open_trial(task: Task, seeds: Seeds) -> Trial:
-    from sparse_harness.tracks.recovery.trials import recorded as recorded_trial
-    from sparse_harness.tracks.recovery.trials import simulated as trial
+    from sparse_harness.tracks.recovery.trials import recorded, simulated
 
-    return recorded_trial.recorded_trial(task, seeds) if task.recording else trial.recovery_trial(task, seeds)
+    return recorded.recorded_trial(task, seeds) if task.recording else simulated.recovery_trial(task, seeds)
 
 
 def _check_task(task: Task, seeds: Seeds) -> object:

@@ -11,8 +11,7 @@ from matplotlib.figure import Figure, SubFigure
 from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.pictures import SEEN, Band, run_figure
 from sparse_harness.tracks.track import Fields, Panel
-from sparse_harness.tracks.value.trial import CURVE_STRIDE, task_domain
-from sparse_harness.tracks.value.truth import load_truth
+from sparse_harness.tracks.value.trial import CURVE_STRIDE, load_truth, task_domain
 
 
 def draw_value_run(heading: str, fields: Fields, arrays: Mapping[str, Any]) -> Figure:

@@ -1,5 +1,6 @@
 """One world of a value task: the steps that the learner gets, and the judge that keeps the rest."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,23 @@ from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.decoding import decode_tests_first, dense
 from sparse_harness.tracks.trial import Outcome, Trial
 from sparse_harness.tracks.value.ridge import Features, choose_ridge, ridge_path
-from sparse_harness.tracks.value.truth import Truth, load_truth
 
 MIN_BUDGET, MAX_BUDGET = 10, 1_000_000
+TRUTH_FOLDER = Path(__file__).parent / "true_values"
+
+
+class Truth(NamedTuple):
+    """On-policy states, with the mean and variance of the return from each."""
+
+    states: Array
+    values: Array
+    variances: Array
+
+
+def load_truth(name: str) -> Truth:
+    """Read the shipped truth of the domain with this name."""
+    with np.load(TRUTH_FOLDER / f"{name}.npz") as arrays:
+        return Truth(**arrays)
 
 
 def value_trial(task: Task, seeds: Seeds) -> Trial:

@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,8 +10,9 @@ from sparse_envs.control import DOMAINS
 from sparse_harness import Model
 from sparse_harness.errors import InvalidModel
 from sparse_harness.tracks.value import ridge
-from sparse_harness.tracks.value.trial import fresh_samples, score_features, value_errors
-from sparse_harness.tracks.value.truth import Truth, estimate_truth, load_truth
+from sparse_harness.tracks.value.trial import Truth, fresh_samples, load_truth, score_features, value_errors
+
+estimate_truth = runpy.run_path(str(Path(__file__).parents[4] / "scripts/value_truth.py"))["estimate_truth"]
 
 
 @pytest.fixture(scope="module")

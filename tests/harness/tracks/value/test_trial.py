@@ -12,8 +12,7 @@ from sparse_harness.running.evaluate import run_here
 from sparse_harness.tasks.task import run_seeds
 from sparse_harness.tracks.suites import find_task
 from sparse_harness.tracks.value import trial as value
-from sparse_harness.tracks.value.trial import fresh_samples
-from sparse_harness.tracks.value.truth import load_truth
+from sparse_harness.tracks.value.trial import fresh_samples, load_truth
 
 TASKS = ["mountain-car", "puddle-world", "acrobot"]
 

@@ -116,9 +116,8 @@ def _with_transition(
     if is_image(data.observation_shape):
         decoder = train_decoder(observations, states, data.observation_shape, goal, seed)
     else:
-        decoder = train(partial(DeepNetwork, n_latents=len(graph)), [observations], states, DEEP, goal, seed)[
-            0
-        ]
+        build = partial(DeepNetwork, n_latents=len(graph))
+        decoder = train(build, [observations], states, DEEP, goal, seed)[0]
     return Model(decoder, transition=transition)
 
 

@@ -105,13 +105,7 @@ def _judge(task: Task, seeds: Seeds, held_out: Transitions, observations: Array,
         next_latents=held_out.next_observations[order],
         graph=None,
     )
-    outcome = judge(
-        model,
-        probes,
-        held_out[:0],
-        Rules(RecoveryOptions.of(task).tolerance, RecoveryOptions.of(task).unique_truth),
-        rng,
-    )
+    outcome = judge(model, probes, held_out[:0], Rules(RecoveryOptions.of(task).tolerance, False), rng)
     # Only once it is scored does the decoder see these rows again.
     alignment = Alignment(dense(model.decode(probes.observations)), probes.latents)
     arrays = _picture_arrays(alignment, held_out, np.argsort(order))

@@ -112,10 +112,7 @@ def task_environment(task: Task, seeds: Seeds) -> gym.Env[Any, Any]:
 def _lacks_truth(env_id: str) -> bool:
     """Whether the environment can be made without arguments, and then has no ground truth."""
     with suppress(ValueError, TypeError):
-        env = gym.make(env_id)
-        with suppress(ValueError, TypeError):
-            return ground_truth(env) is None
-        return True
+        return not hasattr(gym.make(env_id).unwrapped, "_world")
     return False
 
 

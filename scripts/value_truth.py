@@ -1,36 +1,19 @@
-"""The test states of each domain and their true values, which ship with the package.
+"""Computes the true values that ship with the value track again, in place.
 
-`python -m sparse_harness.value.truth` computes them again, in place.
+python scripts/value_truth.py
 """
 
 import zlib
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from sparse_envs.arrays import Array
 from sparse_envs.control import DOMAINS, Domain
+from sparse_harness.tracks.value.trial import TRUTH_FOLDER, Truth
 
-FOLDER = Path(__file__).parent / "true_values"
 N_TEST_STATES = 5_000
 N_ROLLOUTS = 1_000
 # Test states are drawn from a far longer run of the policy, so that few of them share an episode.
 STEPS_PER_TEST_STATE = 100
-
-
-class Truth(NamedTuple):
-    """On-policy states, with the mean and variance of the return from each."""
-
-    states: Array
-    values: Array
-    variances: Array
-
-
-def load_truth(name: str) -> Truth:
-    """Read the shipped truth of the domain with this name."""
-    with np.load(FOLDER / f"{name}.npz") as arrays:
-        return Truth(**arrays)
 
 
 def estimate_truth(domain: Domain, n_states: int, n_rollouts: int, rng: np.random.Generator) -> Truth:
@@ -46,7 +29,11 @@ def write_truths() -> None:
     for name, domain in DOMAINS.items():
         rng = np.random.default_rng(zlib.crc32(name.encode()))
         truth = estimate_truth(domain, N_TEST_STATES, N_ROLLOUTS, rng)
-        np.savez_compressed(FOLDER / f"{name}.npz", **truth._asdict())
+        np.savez_compressed(TRUTH_FOLDER / f"{name}.npz", **truth._asdict())
         # The mean size of a Gaussian error is sqrt(2 / pi) times its deviation.
         own_error = np.mean(np.sqrt(2 / np.pi * truth.variances / N_ROLLOUTS) / np.abs(truth.values))
         print(f"{name}: mean value {truth.values.mean():.1f}, expected MAPVE of these values {own_error:.4f}")
+
+
+if __name__ == "__main__":
+    write_truths()
