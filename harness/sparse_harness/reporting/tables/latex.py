@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 
 from pylatexenc.latexencode import RULE_DICT, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
 
@@ -14,13 +15,14 @@ _MAX_LINE_CHARACTERS = 100
 _MAX_LINES = 34
 _MAX_CAPTION_CHARACTERS = 600
 _MAX_CELL_CHARACTERS = 32
-_MAX_WORD_CHARACTERS = 20
+_MAX_WORD_CHARACTERS = 19
 _FITTED = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 def latex(table: Table) -> str:
     """Return a float, or several if the table is too wide or too long. Each repeats the rows' names."""
-    caption = " ".join([f"{table.title}.", *table.notes])
+    table = replace(table, rows=[list(map(_shown, row)) for row in table.rows])
+    caption = _shown(" ".join([f"{table.title}.", *table.notes]))
     paragraphs = []
     if len(caption) > _MAX_CAPTION_CHARACTERS:
         caption = f"{table.title}."
@@ -71,9 +73,11 @@ def latex_text(text: str) -> str:
     >>> print(latex_text("β-VAE für 5%"))
     \ensuremath{\beta}-VAE f\"ur 5\%
     """
-    words = unicodedata.normalize("NFC", printable(text)).split(" ")
+    words = _shown(text).split(" ")
     joints = (r"\allowbreak{}" if len(word) > _MAX_WORD_CHARACTERS else "" for word in words)
-    escaped = " ".join(joint.join(map(_command, word)) for joint, word in zip(joints, words, strict=True))
+    escaped = " ".join(
+        joint.join(map(_ENCODER.unicode_to_latex, word)) for joint, word in zip(joints, words, strict=True)
+    )
     return re.sub(r"-(?=-)", "-{}", escaped)  # Two hyphens would become a dash.
 
 
@@ -91,6 +95,7 @@ _SETTABLE = re.compile(
 )
 
 
-def _command(character: str) -> str:
-    """Return the LaTeX of a character, or spell it out as in `[U+4E2D]`."""
-    return _ENCODER.unicode_to_latex(character if _SETTABLE.match(character) else f"[U+{ord(character):04X}]")
+def _shown(text: str) -> str:
+    """Spell out the characters that pdflatex cannot set, as in `[U+4E2D]`."""
+    composed = unicodedata.normalize("NFC", printable(text))
+    return "".join(each if _SETTABLE.match(each) else f"[U+{ord(each):04X}]" for each in composed)
