@@ -8,9 +8,11 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from sparse_envs.arguments import check_count
+from sparse_envs.arguments import check_count, refuse_chosen_state
 from sparse_envs.arrays import Array, BoolArray, as_array
 from sparse_envs.batch import Start
+from sparse_envs.dynamics.base import EquationDynamics
+from sparse_envs.dynamics.lagged import hidden_ring, lag_linear, lag_nonlinear
 from sparse_envs.dynamics.linear_families import bandit, combination_lock, increment, linear, locked, passive
 from sparse_envs.dynamics.mechanisms import mechanisms
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
@@ -55,7 +57,7 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
         Raises:
             ValueError: for a state of another shape, or one that is not finite.
         """
-        chosen = _chosen_state(options, (self._world.n_latents,))
+        chosen = _chosen_state(self._world.dynamics, options, (self._world.n_latents,))
         super().reset(seed=seed)
         self._episode = self._world.draw_episodes(1, self.np_random)
         self._state = state = self._episode.starts[0] if chosen is None else chosen
@@ -160,7 +162,7 @@ class SimulatedVectorEnv(WorldSpec, BatchVectorEnv):
 
     def _start(self, chosen: BoolArray, seed: Any, options: Info | None) -> Start:
         shape = (self.num_envs, self._world.n_latents)
-        state = _chosen_state(options, shape[1:], shape)
+        state = _chosen_state(self._world.dynamics, options, shape[1:], shape)
         self._seed(seed, chosen)
         states = None if state is None else np.broadcast_to(state, shape)[chosen]
         return self._copies.reset(np.flatnonzero(chosen), states)
@@ -195,14 +197,21 @@ SparseBanditEnv, SparseBanditVectorEnv = _classes("SparseBandit", bandit)
 SparsePassiveEnv, SparsePassiveVectorEnv = _classes("SparsePassive", passive)
 SparseLinearEnv, SparseLinearVectorEnv = _classes("SparseLinear", linear)
 SparseMechanismsEnv, SparseMechanismsVectorEnv = _classes("SparseMechanisms", mechanisms)
+LagLinearEnv, LagLinearVectorEnv = _classes("LagLinear", lag_linear)
+LagNonlinearEnv, LagNonlinearVectorEnv = _classes("LagNonlinear", lag_nonlinear)
+HiddenRingEnv, HiddenRingVectorEnv = _classes("HiddenRing", hidden_ring)
 
 
-def _chosen_state(options: dict[str, Any] | None, *shapes: tuple[int, ...]) -> Array | None:
+def _chosen_state(
+    dynamics: EquationDynamics, options: dict[str, Any] | None, *shapes: tuple[int, ...]
+) -> Array | None:
     """Return a float64 copy of `options["state"]`, or None if there is none.
 
     Raises:
         ValueError: unless it has one of `shapes`, and holds real numbers of size at most `MAX_STATE`.
     """
+    if not dynamics.follows_state:
+        refuse_chosen_state(options, "This environment")
     given = (options or {}).get("state")
     if given is None:
         return None

@@ -1,23 +1,27 @@
 """A world whose dynamics are an equation: its batch of copies, and how it is built from arguments."""
 
 import math
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparse_envs.arguments import arguments_for, check_names, check_number, keyword_names
+from sparse_envs.arguments import arguments_for, check_count, check_names, check_number, keyword_names
 from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import ALL, Copies, Start, Step
-from sparse_envs.draws import MAX_DEVIATION, Settings
+from sparse_envs.draws import MAX_DEVIATION, Settings, world_stream
 from sparse_envs.dynamics.base import Episodes, EquationDynamics
 from sparse_envs.encoders import MIXINGS, choose_encoder, encoder_arguments
 from sparse_envs.encoders.linear import Encoder
+from sparse_envs.encoders.sensors import MIN_VISIBILITY, behind_sensors, draw_sensors
 from sparse_envs.world import LatentProbes, World
 
 MAX_BATCH_VALUES = 2**27
+MAX_SENSOR_DRAWS = 100
 _ONE = np.array(1)  # NumPy takes longer to convert a Python number than to subtract it.
 
 # Takes the `Settings`, and by keyword the arguments that are its environment's own.
@@ -134,9 +138,16 @@ class SimulatedWorld(World):
         """Return `n_copies` of this world, whose episodes draw from `rng`. Too many are a `ValueError`."""
         return SimulatedBatch(self.dynamics, self.encoder, self.observation_noise, n_copies, rng)
 
+    def episodes(self, n_episodes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return the states and the inputs of whole episodes of the covering policy, with a row for each."""
+        return self.dynamics.trajectories(self.draw_episodes(n_episodes, rng), rng)
+
     def probes(self, n_probes: int, rng: np.random.Generator) -> LatentProbes:
         """Return the fewest whole episodes of the covering policy that hold `n_probes` transitions."""
         episodes = self.draw_episodes(math.ceil(n_probes / self.horizon), rng)
+        if not self.dynamics.follows_state:  # The last states count too, and no state has a known next one.
+            states = np.concatenate(self.dynamics.trajectories(episodes, rng)[0])
+            return LatentProbes(states, np.ones((len(states), 1)), np.full_like(states, np.nan))
         states, inputs = self.dynamics.play(episodes, rng)
         return LatentProbes(states, inputs, self.dynamics.transition(states, inputs))
 
@@ -147,12 +158,20 @@ def make_world(family: Family, arguments: dict[str, Any]) -> SimulatedWorld:
     Raises:
         ValueError: for an argument that is unknown or out of range.
     """
-    shared = [*keyword_names(Settings), *encoder_arguments(list(MIXINGS)), "observation_noise"]
+    shared = [*keyword_names(Settings), *encoder_arguments(list(MIXINGS)), "observation_noise", "n_sensors"]
     check_names(arguments, shared + keyword_names(family))
     draw_encoder = choose_encoder(arguments, list(MIXINGS))
     noise = check_number("observation_noise", arguments.get("observation_noise", 0), 0, MAX_DEVIATION)
     settings = Settings(**arguments_for(Settings, arguments))
-    dynamics = family(settings, **arguments_for(family, arguments))
+    draw_dynamics = partial(family, **arguments_for(family, arguments))
+    dynamics = draw_dynamics(settings)
+    sensors = dynamics.sensors
+    if (n_sensors := arguments.get("n_sensors")) is not None:
+        sensors = None
+        if check_count("n_sensors", n_sensors, 1, dynamics.n_latents) < dynamics.n_latents:
+            dynamics, sensors = _observable(dynamics, draw_dynamics, settings, n_sensors)
+    if sensors is not None:
+        draw_encoder = partial(behind_sensors, draw_encoder, sensors=sensors)
     encoder = draw_encoder(settings.world_seed, dynamics)
     if noise and len(encoder.shape) > 1:
         raise ValueError(
@@ -160,3 +179,29 @@ def make_world(family: Family, arguments: dict[str, Any]) -> SimulatedWorld:
             "Leave it out, or add noise to the pixels with a wrapper."
         )
     return SimulatedWorld(dynamics=dynamics, encoder=encoder, observation_noise=noise)
+
+
+def _observable(
+    dynamics: EquationDynamics,
+    draw: Callable[[Settings], EquationDynamics],
+    settings: Settings,
+    n_sensors: int,
+) -> tuple[EquationDynamics, Array]:
+    """Return dynamics and sensors in which every direction shows, or else with a warning the best found."""
+    seeds = world_stream(settings.world_seed, "redraws")
+    tried = []
+    for _ in range(min(MAX_SENSOR_DRAWS, max(2000 // dynamics.n_latents, 1))):
+        sensors, visibility = draw_sensors(settings.world_seed, dynamics, n_sensors)
+        if visibility >= MIN_VISIBILITY:
+            return dynamics, sensors
+        tried.append((visibility, dynamics, sensors))
+        dynamics = draw(replace(settings, world_seed=int(seeds.randint(2**31))))
+        if dynamics.A_s is not None and np.array_equal(dynamics.A_s, np.asarray(tried[0][1].A_s)):
+            break
+    visibility, dynamics, sensors = max(tried, key=lambda each: each[0])
+    warnings.warn(
+        f"With n_sensors={n_sensors}, some direction of the state moves the sensors by only {visibility:.2g} "
+        "of their deviation, so a learner may be unable to find it. Use more sensors.",
+        stacklevel=2,
+    )
+    return dynamics, sensors

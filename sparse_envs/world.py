@@ -14,6 +14,7 @@ from sparse_envs.batch import WorldBatch
 from sparse_envs.dynamics.base import WorldDynamics
 from sparse_envs.encoders.linear import Encoder
 from sparse_envs.encoders.networks import Warp, WarpedEncoder
+from sparse_envs.encoders.sensors import SensorEncoder
 
 
 class LatentProbes(NamedTuple):
@@ -52,7 +53,7 @@ class World(ABC):
 
     @property
     def graph(self) -> BoolArray | None:
-        """`(n_latents, n_latents + n_inputs)`: what each next latent reads. None if a game is not linear."""
+        """`(n_latents, n_latents + n_inputs)`: what each next latent reads. None if that is not known."""
         graph = self.dynamics.graph
         if graph is not None:
             graph.flags.writeable = False
@@ -67,6 +68,11 @@ class World(ABC):
     def warp(self) -> Warp | None:
         """The layers before `E` under `mixing="nonlinear"`, and otherwise None."""
         return self.encoder.warp if isinstance(self.encoder, WarpedEncoder) else None
+
+    @property
+    def sensors(self) -> Array | None:
+        """`(n_sensors, n_latents)`: the directions of the state that the mixing sees. None if it sees all."""
+        return self.encoder.sensors if isinstance(self.encoder, SensorEncoder) else None
 
     @property
     def n_latents(self) -> int:

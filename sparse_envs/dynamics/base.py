@@ -105,12 +105,17 @@ class EquationDynamics(WorldDynamics):
         laplace: whether that noise is `L` times Laplace variables instead of Gaussian ones.
         reward_weights: `(n_latents,)`, whose product with the state is the reward; None where a subclass
             has its own `rewards`.
+        sensors: `(n_sensors, n_latents)`, where by default an encoder sees only these directions.
+        follows_state: whether the state alone decides what comes next, so that an episode can start anywhere.
     """
+
+    follows_state: ClassVar[bool] = True
 
     start_factor: Array | None = None
     noise_factor: Array | None = None
     laplace: bool = False
     reward_weights: Array | None = None
+    sensors: Array | None = None
 
     def rewards(self, states: Array, actions: Any) -> Any:
         """Return the `(...)` rewards for taking `actions` in `states`."""
@@ -166,15 +171,21 @@ class EquationDynamics(WorldDynamics):
             The `(n_steps, n_latents)` states before each step and the `(n_steps, n_inputs)` inputs, episode
             after episode.
         """
+        states, inputs = self.trajectories(episodes, rng)
+        return np.concatenate(states[:, :-1]), np.concatenate(inputs)
+
+    def trajectories(self, episodes: Episodes, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Do as `play` does, but return `(n_episodes, horizon + 1, ...)` states, and inputs one fewer."""
         states = np.asfortranarray(episodes.starts)
-        all_states = np.empty((len(states), self.horizon, self.n_latents))
+        all_states = np.empty((len(states), self.horizon + 1, self.n_latents))
         all_inputs = np.empty((len(states), self.horizon, self.n_inputs))
         for time in range(self.horizon):
             all_states[:, time] = states
             noise = None if episodes.process_noise is None else episodes.process_noise[:, time]
             actions = self.covering_actions(self.legal(states), rng)
             states, _, all_inputs[:, time] = self.step(states, actions, noise)
-        return np.concatenate(all_states), np.concatenate(all_inputs)
+        all_states[:, -1] = states
+        return all_states, all_inputs
 
     def sample_states(self, world_seed: int) -> Array:
         """Return the states of whole episodes of the covering policy, at least `N_SAMPLED_STATES` of them."""

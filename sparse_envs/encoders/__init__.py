@@ -7,7 +7,7 @@ from typing import Any
 from sparse_envs.arguments import arguments_for, check_choice, keyword_names
 from sparse_envs.dynamics.base import WorldDynamics
 from sparse_envs.encoders.linear import Encoder, draw_linear
-from sparse_envs.encoders.networks import draw_curved, draw_mlp, draw_warped
+from sparse_envs.encoders.networks import draw_curved, draw_leaky, draw_mlp, draw_warped
 from sparse_envs.encoders.sprites import draw_sprites
 
 # Each takes a world's seed and its dynamics. Its keyword arguments are the environment's.
@@ -16,6 +16,7 @@ MIXINGS: dict[str, Callable[..., Encoder]] = {
     "nonlinear": draw_warped,
     "curved": draw_curved,
     "mlp": draw_mlp,
+    "leaky": draw_leaky,
     "sprites": draw_sprites,
 }
 

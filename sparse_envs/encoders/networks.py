@@ -1,7 +1,8 @@
 """The mixings that put an invertible leaky-ReLU network before `E`.
 
 `"nonlinear"` warps the latent space, and `"curved"` bends it into more dimensions. `"mlp"` is the mixing of
-Lachapelle et al., "Disentanglement via Mechanism Sparsity Regularization".
+Lachapelle et al., "Disentanglement via Mechanism Sparsity Regularization", and `"leaky"` that of Yao et al.,
+"Learning Temporally Causal Latent Processes from General Temporal Data".
 """
 
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ N_CANDIDATES = 8
 MAX_MLP_WIDTH = 1024
 
 
+def leaky(values: Array) -> Array:
+    """Return the leaky ReLU of slope 0.2."""
+    return np.maximum(values, LEAKY_SLOPE * values)
+
+
 @dataclass(frozen=True, eq=False)
 class Warp(ReadOnlyArrays):
     """An invertible non-linear map: centre and scale, then rounds of a rotation and a leaky ReLU.
@@ -44,10 +50,9 @@ class Warp(ReadOnlyArrays):
 
     def forward(self, states: Array) -> Array:
         """Warp `(..., n_latents)` states."""
-        hidden = (states - self.centre) / self.scale
+        hidden: Array = (states - self.centre) / self.scale
         for rotation in self.rotations:
-            hidden = hidden @ rotation.T
-            hidden = np.maximum(hidden, LEAKY_SLOPE * hidden)
+            hidden = leaky(hidden @ rotation.T)
         return hidden
 
     def inverse(self, hidden: Array) -> Array:
@@ -233,6 +238,17 @@ def draw_mlp(
     last = orthonormal(stream, n_obs, n_obs)
     matrix = last / scale((hidden @ last.T).std(axis=0))[:, None]
     return MlpEncoder(E=frozen(matrix), layers=tuple(layers), offset=frozen(matrix @ hidden.mean(axis=0)))
+
+
+def draw_leaky(world_seed: int, dynamics: WorldDynamics) -> MlpEncoder:
+    """Draw `o = L(L(s) Q1) Q2`, where `L` is the leaky ReLU and each `Q` is orthogonal."""
+    n = dynamics.n_latents
+    stream = world_stream(world_seed, "encoder")
+    origin = frozen(np.zeros(n))
+    layers = tuple(
+        Layer(origin, frozen(each), LEAKY_SLOPE) for each in (np.eye(n), orthonormal(stream, n, n))
+    )
+    return MlpEncoder(E=frozen(orthonormal(stream, n, n)), layers=layers, offset=origin)
 
 
 def _draw_network(

@@ -12,17 +12,37 @@ from sparse_envs.arrays import Array, IntArray
 from sparse_envs.batch import Batch, Copies, Start, Step, check_actions
 from sparse_harness.contract.spec import ProblemSpec, is_image
 from sparse_harness.contract.transitions import Transitions
+from sparse_harness.contract.windows import Windows, spans
 from sparse_harness.errors import BudgetExhausted, Unsupported
 
 MAX_COPIES = 4096
+# A fit takes fewer steps if their windows would hold more numbers than this, as those of images do.
+MAX_WINDOWED_VALUES = 2**26
 
 
 class StepArrays(NamedTuple):
-    """What a fit needs of a history, in any order: three of the columns of `Transitions`."""
+    """What a fit needs of a history, in any order: three of the columns of `Transitions`, or its windows."""
 
-    observations: Array
+    observations: Array | Windows
     inputs: Array
-    next_observations: Array
+    next_observations: Array | Windows
+
+    @classmethod
+    def of(cls, source: "Ledger | Transitions", window: int) -> "StepArrays":
+        """Return views of the steps. With a `window` above 1, of those that have a whole one before them."""
+        if isinstance(source, Ledger):
+            columns = source.rows(0, source.n_steps)
+            steps = cls(*(columns[name] for name in cls._fields))
+            order = np.argsort(columns["episodes"], kind="stable")
+            continues = np.diff(columns["episodes"][order], prepend=-1) == 0
+        else:
+            steps = cls(source.observations, source.inputs, source.next_observations)
+            order, continues = np.arange(len(source)), source.continues()
+        if window == 1:
+            return steps
+        rows = order[spans(continues, window)]
+        rows = rows[:: rows.size * steps.observations[:1].size // MAX_WINDOWED_VALUES + 1]
+        return cls(Windows(*steps, rows[:, :-1]), steps.inputs[rows[:, -1]], Windows(*steps, rows[:, 1:]))
 
 
 class Ledger:
@@ -73,10 +93,6 @@ class Ledger:
     def rows(self, first_step: int, n_rows: int) -> dict[str, Any]:
         """Return views of some steps in the order taken, as `record` takes them."""
         return {name: column[first_step : first_step + n_rows] for name, column in self._columns.items()}
-
-    def steps(self) -> StepArrays:
-        """Return views of all steps, which unlike `history` take no memory."""
-        return StepArrays(*(self._columns[name][: self.n_steps] for name in StepArrays._fields))
 
     def require(self, n_steps: int) -> None:
         """Raise `BudgetExhausted` unless `n_steps` more fit in the budget."""
@@ -194,7 +210,9 @@ def refuse_interaction(n_copies: int = 1) -> NoReturn:
     raise Unsupported("This problem is a recording: it has no environment, and collect takes no policy.")
 
 
-def recording_spec(data: Transitions, *, n_latents: int | None, discount: float, seed: int) -> ProblemSpec:
+def recording_spec(
+    data: Transitions, *, n_latents: int | None, discount: float, seed: int, window: int = 1
+) -> ProblemSpec:
     """Describe a recording, or raise `ValueError` if it is too short to fit a model to."""
     if not isinstance(data, Transitions):
         raise ValueError(
@@ -215,6 +233,7 @@ def recording_spec(data: Transitions, *, n_latents: int | None, discount: float,
         n_latents=n_latents,
         horizon=int(np.unique(data.episodes, return_counts=True)[1].max()),
         budget=len(data),
+        window=window,
         discount=discount,
         seed=seed,
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparse_envs.arguments import check_count
 from sparse_envs.arrays import Array, BoolArray, as_array
 from sparse_harness.contract.spec import as_rows, is_image
 from sparse_harness.errors import InvalidModel
@@ -41,6 +42,9 @@ class Model:
     Args:
         decoder: an `(n_features, n_obs)` array, a callable from `(N, n_obs)` to `(N, n_features)`, or a
             torch module (called on float32, in eval mode). It acts row by row and keeps no state.
+        window: the frames that the decoder reads, at most `problem.window`. Above 1 it is called as
+            `decoder(observations, inputs)` on `(N, window, n_obs)` and `(N, window - 1, n_inputs)`, oldest
+            first, and gives the features of each row's newest frame.
         state_matrix: `(n_features, n_features)`. Give both matrices, or neither and the harness fits them.
         action_matrix: `(n_features, n_inputs)`.
         bias: `(n_features,)`; zero by default.
@@ -52,13 +56,16 @@ class Model:
 
     Raises:
         InvalidModel: for an array that is not finite or has the wrong shape, or only one of the matrices,
-            or matrices beside a transition.
+            matrices beside a transition, or a window that its decoder cannot read.
     """
+
+    window = 1  # Models that 0.1.0 saved have none of their own.
 
     def __init__(
         self,
-        decoder: ArrayLike | Callable[[Any], Any],
+        decoder: ArrayLike | Callable[..., Any],
         *,
+        window: int = 1,
         state_matrix: ArrayLike | None = None,
         action_matrix: ArrayLike | None = None,
         bias: ArrayLike | None = None,
@@ -66,9 +73,17 @@ class Model:
         policy: Policy | None = None,
         refit: bool = False,
     ) -> None:
-        self.decoder: Array | Callable[[Any], Any] = (
+        self.decoder: Array | Callable[..., Any] = (
             decoder if callable(decoder) else finite_array("The decoder", decoder, 2, InvalidModel)
         )
+        try:
+            self.window = check_count("window", window, 1)
+        except ValueError as error:
+            raise InvalidModel(str(error)) from None
+        if window > 1 and not _takes_two(decoder):
+            raise InvalidModel(
+                "With a window above 1, the decoder must be a function: decoder(observations, inputs)."
+            )
         if policy is not None and not callable(policy):
             raise InvalidModel("The policy must be a function: policy(observations, masks) -> actions.")
         self.policy = policy
@@ -96,24 +111,30 @@ class Model:
         """The dynamics to score as they are, or None if the harness is to fit them."""
         return None if self.refit else self.dynamics
 
-    def decode(self, observations: ArrayLike) -> Any:
+    def decode(self, observations: ArrayLike, inputs: ArrayLike | None = None) -> Any:
         """Return `(N, n_features)` float64 features: an array, or a CSR matrix if the decoder's are sparse.
 
         Args:
             observations: `(N, n_obs)`, or an environment's `uint8` images. A single observation gives a
-                single row of features.
+                single row of features. With `inputs`, each is a window of at least `window` frames.
+            inputs: `(N, n_frames - 1, n_inputs)`, those between the frames. A `window` above 1 needs them.
 
         Raises:
-            InvalidModel: if the decoder's output has the wrong shape, or is not finite.
+            InvalidModel: if the windows do not fit, or the decoder's output is misshapen or not finite.
         """
         observations = _array(observations)
+        if inputs is not None and _array(inputs).ndim == 2:
+            return self.decode(observations[None], _array(inputs)[None])[0]
+        arguments = []
+        if inputs is not None or self.window > 1:
+            observations, *arguments = _newest(observations, inputs, self.window)
         are_frames = observations.dtype == np.uint8 and observations.ndim > 2
         if observations.ndim == 1 or (are_frames and is_image(observations.shape)):
             return self.decode(observations[None])[0]
         if are_frames:
             observations = as_rows(observations)
         if callable(self.decoder):
-            features = _call("decoder", self.decoder, observations)
+            features = _call("decoder", self.decoder, observations, *arguments)
         elif self.decoder.shape[1] == observations.shape[1]:
             features = observations @ self.decoder.T
         else:
@@ -172,6 +193,14 @@ def checked_model(returned: Any) -> Model:
     return returned
 
 
+def check_window(model: Model, most: int) -> None:
+    """Raise `InvalidModel` if the model reads more than the `most` frames that its task allows."""
+    if model.window > most:
+        raise InvalidModel(
+            f"The model has window={model.window}, but this task allows {most}. Use at most problem.window."
+        )
+
+
 def check_shape(dynamics: Dynamics, n_features: int, n_inputs: int) -> None:
     """Raise `InvalidModel` unless the matrices are for this many features and inputs."""
     if dynamics.action_matrix.shape != (n_features, n_inputs):
@@ -185,6 +214,22 @@ def _array(values: Any) -> Any:
     """Turn lists, a tensor or a data frame into an array. Arrays, sparse ones too, stay as they are."""
     sparse = sys.modules.get("scipy.sparse")
     return values if sparse is not None and sparse.issparse(values) else as_array(as_numpy(values))
+
+
+def _newest(observations: Any, inputs: Any, window: int) -> list[Any]:
+    """Return what a decoder with this `window` is called on, given windows that may be longer."""
+    inputs = None if inputs is None else _array(inputs)
+    n_frames = observations.shape[1] if observations.ndim in (3, 5) else 0
+    if inputs is None or inputs.shape[:-1] != (len(observations), n_frames - 1) or n_frames < window:
+        raise InvalidModel(
+            f"This model reads observations of shape (N, {window}, n_obs) and inputs of shape "
+            f"(N, {window - 1}, n_inputs), but got {observations.shape} and {getattr(inputs, 'shape', None)}. "
+            f"Transitions.windows({window}) gives both."
+        )
+    frames = as_rows(observations[:, -window:].reshape(-1, *observations.shape[2:]))
+    if window == 1:
+        return [frames]
+    return [frames.reshape(len(inputs), window, frames.shape[1]), inputs[:, 1 - window :]]
 
 
 def _takes_two(function: Any) -> bool:

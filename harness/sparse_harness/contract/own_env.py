@@ -21,7 +21,14 @@ class OwnEnv:
     """Opens batches of an environment: one copy is the environment itself, and more are deep copies."""
 
     def __init__(
-        self, env: gym.Env[Any, Any], *, budget: int, n_latents: int | None, discount: float, seed: int
+        self,
+        env: gym.Env[Any, Any],
+        *,
+        budget: int,
+        n_latents: int | None,
+        discount: float,
+        seed: int,
+        window: int,
     ):
         _check_spaces(env)
         space = env.action_space
@@ -49,6 +56,7 @@ class OwnEnv:
             n_latents=n_latents,
             horizon=_longest_episode(env),
             budget=budget,
+            window=window,
             discount=discount,
             seed=seed,
             action_seed=seed,

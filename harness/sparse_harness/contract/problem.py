@@ -19,6 +19,7 @@ from sparse_harness.contract.own_env import OwnEnv
 from sparse_harness.contract.play import default_policy, play
 from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.contract.transitions import Transitions
+from sparse_harness.contract.windows import MAX_WINDOW
 from sparse_harness.numeric import as_numpy
 
 MAX_LOGGED = 1_000_000
@@ -77,6 +78,7 @@ class Problem:
         n_actions: the number of discrete actions, or the length of a continuous one.
         n_latents: the number of latents, or None where the task hides it.
         horizon: the most steps that an episode takes, or None if that is not known.
+        window: the most frames that the decoder may read. Above 1, one frame may not show the whole state.
         seed: a seed for the learner's own randomness.
         budget: the most steps that the learner may take.
         discount: the discount of returns, for learners that estimate values.
@@ -90,6 +92,7 @@ class Problem:
         self.n_inputs = spec.n_inputs
         self.n_latents = spec.n_latents
         self.horizon = spec.horizon
+        self.window = spec.window
         self.discount = spec.discount
         self.budget = spec.budget
         self.seed = spec.seed
@@ -106,6 +109,7 @@ class Problem:
         budget: int = 10_000,
         *,
         n_latents: int | None = None,
+        window: int = 1,
         discount: float = 1.0,
         seed: int = 0,
     ) -> "Problem":
@@ -118,18 +122,27 @@ class Problem:
             env: an environment with `Discrete` or `Box` actions, whose observations can be flattened.
             budget: the most steps that the learner may take.
             n_latents: the number of latents, if the learner is to be told it.
+            window: the most frames that the decoder may read, up to 100.
             discount: the discount of returns, from 0 to 1, for learners that estimate values.
             seed: fixes the episodes, uniform play and `problem.seed`.
 
         Raises:
             ValueError: for a space that is not supported or too large, or an argument out of range.
         """
-        own = OwnEnv(env, budget=check_count("budget", budget, 1), **_checked(n_latents, discount, seed))
+        own = OwnEnv(
+            env, budget=check_count("budget", budget, 1), **_checked(n_latents, window, discount, seed)
+        )
         return cls(Ledger(own.spec, own.open))
 
     @classmethod
     def from_transitions(
-        cls, data: Transitions, *, n_latents: int | None = None, discount: float = 1.0, seed: int = 0
+        cls,
+        data: Transitions,
+        *,
+        n_latents: int | None = None,
+        window: int = 1,
+        discount: float = 1.0,
+        seed: int = 0,
     ) -> "Problem":
         """Make a problem of recorded steps.
 
@@ -137,12 +150,12 @@ class Problem:
 
         Args:
             data: the steps, whose number is the budget.
-            n_latents, discount, seed: as in `from_env`.
+            n_latents, window, discount, seed: as in `from_env`.
 
         Raises:
             ValueError: if the recording has too few rows to fit a model to.
         """
-        return cls(Recording(recording_spec(data, **_checked(n_latents, discount, seed)), data))
+        return cls(Recording(recording_spec(data, **_checked(n_latents, window, discount, seed)), data))
 
     @property
     def remaining(self) -> int:
@@ -232,9 +245,10 @@ class Problem:
                 self._n_logged += 1
 
 
-def _checked(n_latents: int | None, discount: float, seed: int) -> dict[str, Any]:
+def _checked(n_latents: int | None, window: int, discount: float, seed: int) -> dict[str, Any]:
     return {
         "n_latents": None if n_latents is None else check_count("n_latents", n_latents, 1),
+        "window": check_count("window", window, 1, MAX_WINDOW),
         "discount": check_number("discount", discount, 0, 1),
         "seed": check_count("seed", seed, 0, 2**32 - 1),
     }

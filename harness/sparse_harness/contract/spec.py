@@ -60,6 +60,7 @@ class ProblemSpec:
 
     Attributes:
         observation_shape: `(n_obs,)`, or the shape of an image.
+        window: the most frames that a decoder may read.
         box: the space of continuous actions, or None for `n_actions` discrete ones.
         action_seed: seeds uniform play, apart from `seed`, so that all learners get the same default data.
         parallel: whether `collect` may play many episodes at once.
@@ -71,6 +72,7 @@ class ProblemSpec:
     n_latents: int | None
     horizon: int | None
     budget: int
+    window: int = 1
     discount: float = 1.0
     seed: int = 0
     action_seed: int = 0

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sparse_envs.arguments import check_count
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.contract.spec import as_images, as_rows, is_image
 from sparse_harness.contract.transition_checks import (
@@ -20,6 +21,7 @@ from sparse_harness.contract.transition_checks import (
     observation_table,
     table,
 )
+from sparse_harness.contract.windows import Windows, spans
 from sparse_harness.errors import version_fault
 from sparse_harness.files import replacing
 from sparse_harness.numeric import as_numpy, finite_array, same_length
@@ -181,6 +183,24 @@ class Transitions:
         starts = [0, *(np.flatnonzero(np.diff(self.episodes)) + 1), len(self)] if len(self) else []
         return [self[start:stop] for start, stop in pairwise(starts)]
 
+    def windows(self, window: int) -> tuple[Array, Array]:
+        """Return all the windows of that many frames, in order. None crosses a reset or a gap.
+
+        Returns:
+            The `(N, window, n_obs)` observations, oldest first, and the `(N, window - 1, n_inputs)` inputs
+            between them. An unbroken episode of `T` steps has `T + 2 - window` windows.
+
+        Raises:
+            ValueError: unless `window` is a whole number from 1.
+        """
+        continues = self.continues()
+        if check_count("window", window, 1) > 1:
+            steps = spans(continues, window - 1)
+            return Windows(self.observations, self.inputs, self.next_observations, steps).arrays()
+        firsts = np.flatnonzero(~continues)
+        frames = np.insert(self.next_observations, firsts, self.observations[firsts], axis=0)
+        return frames[:, None], np.empty((len(frames), 0, self.inputs.shape[1]))
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file to exactly `path`."""
         _write_arrays(
@@ -249,6 +269,10 @@ class Transitions:
         jumps = (self.observations[1:] != self.next_observations[:-1]).any(axis=1)
         breaks[1:] = jumps | self.terminated[:-1] | self.truncated[:-1]
         return breaks.cumsum()
+
+    def continues(self) -> BoolArray:
+        """Return which steps start where the one before them ends, in the same episode."""
+        return (np.diff(self._chains(), prepend=-1) == 0) & (np.diff(self.episodes, prepend=0) == 0)
 
 
 def _write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple[int, ...]) -> None:

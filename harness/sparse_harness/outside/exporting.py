@@ -8,12 +8,13 @@ import warnings
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sparse_harness.contract.spec import as_images, is_image
+from sparse_harness.contract.windows import from_flat_rows
 from sparse_harness.errors import UsageError
 from sparse_harness.files import DRAFT_PREFIX, replacing, write_whole
 from sparse_harness.outside import TEST, TRAIN
@@ -30,7 +31,17 @@ from sparse_harness.tracks.trial import OUTSIDE, Trial
 MANIFEST = "export.json"
 FACTS = "problem.json"
 OUTSIDE_CODE = Learner(name=OUTSIDE, entry_point=OUTSIDE, source_hash=OUTSIDE)
-_TOLD = ("n_obs", "observation_shape", "n_actions", "n_inputs", "n_latents", "horizon", "discount", "seed")
+_TOLD = (
+    "n_obs",
+    "observation_shape",
+    "n_actions",
+    "n_inputs",
+    "n_latents",
+    "horizon",
+    "window",
+    "discount",
+    "seed",
+)
 
 
 class Manifest(BaseModel):
@@ -119,5 +130,11 @@ def _write_run(place: Path, task: Task, world: int, key: str) -> None:
     problem.collect().save(place / TRAIN)
     rows = questions(trial, np.random.default_rng([run_seeds(key, task.name, world).probes, 3]))
     shape = problem.observation_shape
+    arrays: dict[str, Any] = {"observations": rows}
+    if problem.window > 1:
+        arrays["observations"], arrays["inputs"] = from_flat_rows(rows, problem.window, problem.n_inputs)
+    if is_image(shape):
+        frames = arrays["observations"]
+        arrays["observations"] = as_images(frames, shape).reshape(*frames.shape[:-1], *shape)
     with replacing(place / TEST) as file:
-        np.savez_compressed(file, observations=as_images(rows, shape) if is_image(shape) else rows)
+        np.savez_compressed(file, **arrays)

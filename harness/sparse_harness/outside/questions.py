@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model
+from sparse_harness.contract.windows import flat_rows
 from sparse_harness.errors import UsageError
 from sparse_harness.tracks.decoding import DISAGREEMENT
 from sparse_harness.tracks.trial import Trial
@@ -27,7 +28,10 @@ _MAX_DISTANCE = 0.05
 
 
 def questions(trial: Trial, rng: np.random.Generator) -> Array:
-    """Return `(N, n_obs)` rows in random order: each that the judge decodes, and `N_TWINS` of them again."""
+    """Return `(N, n_obs)` rows in random order: each that the judge decodes, and `N_TWINS` of them again.
+
+    Where the task has a window, they are whole windows, as `flat_rows`.
+    """
     rows: dict[bytes, Array] = {}
 
     def note(observations: Array) -> Array:
@@ -36,11 +40,16 @@ def questions(trial: Trial, rng: np.random.Generator) -> Array:
                 rows[name] = row.copy()
         return np.zeros((len(observations), 1))
 
-    trial.judge(Model(note))
+    trial.judge(model_of_rows(note, trial.spec.window))
     distinct = list(rows.values())
     twins = rng.choice(len(distinct), min(N_TWINS, len(distinct)), replace=False)
     order = rng.permutation(np.append(np.arange(len(distinct)), twins))
     return np.array([distinct[index] for index in order])
+
+
+def model_of_rows(decoder: Callable[[Array], Array], window: int) -> Model:
+    """Return the model whose decoder reads the rows that `questions` gives."""
+    return Model(decoder if window == 1 else lambda *parts: decoder(flat_rows(*parts)), window=window)
 
 
 def first_places(rows: Array) -> IntArray:

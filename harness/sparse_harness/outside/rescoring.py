@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from sparse_envs.arrays import Array, IntArray
-from sparse_harness.contract.model import Model
 from sparse_harness.contract.spec import as_rows
+from sparse_harness.contract.windows import flat_rows
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.files import write_whole
 from sparse_harness.numeric import finite_array
@@ -20,6 +20,7 @@ from sparse_harness.outside.exporting import OUTSIDE_CODE, key_hash, quiet_trial
 from sparse_harness.outside.questions import (
     MAX_TWIN_DIFFERENCE,
     first_places,
+    model_of_rows,
     table_decoder,
     twin_difference,
     unsteady_feature,
@@ -122,7 +123,7 @@ def score_run(plan: Plan, run: RunId, path: Path) -> Result:
     steps = len(trial.problem().collect())
     stale = UsageError(f"{test} does not hold the observations of this world. Export again.")
     try:
-        outcome = trial.judge(Model(table_decoder(rows, features[firsts], stale)))
+        outcome = trial.judge(model_of_rows(table_decoder(rows, features[firsts], stale), trial.spec.window))
     except InvalidModel as error:
         raise UsageError(f"{path} cannot be scored. {error}") from None
     fields = outcome.scores | {"steps": steps} | machine_fields()
@@ -176,7 +177,11 @@ def _check_twins(path: Path, features: Array, firsts: IntArray) -> None:
 def _read_rows(test: Path) -> Array:
     try:
         with test.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return as_rows(archive["observations"])
+            frames = archive["observations"]
+            if "inputs" not in archive:
+                return as_rows(frames)
+            rows = as_rows(frames.reshape(-1, *frames.shape[2:]))
+            return flat_rows(rows.reshape(*frames.shape[:2], -1), archive["inputs"])
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
         raise UsageError(
             f"{test} is missing or damaged. Repeat the export, which keeps your files."

@@ -21,6 +21,7 @@ _SHIPPED = (
     "high-rungs.toml",
     "paper.toml",
     "mechanisms.toml",
+    "memory.toml",
     "real.toml",
     "value.toml",
 )

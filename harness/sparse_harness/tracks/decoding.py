@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model
+from sparse_harness.contract.windows import Windows, from_flat_rows
 from sparse_harness.errors import InvalidModel
 
 N_SINGLES = 32
@@ -17,10 +19,22 @@ DISAGREEMENT = 1e-3
 FALSE_ALARMS = 1e-7
 # A decoder gets at most this many numbers in one call, so that images and long histories fit in memory.
 MAX_PIECE_VALUES = 2**21
+# What a decoder is asked about. Windows come as flat rows, which `on_flat_rows` undoes.
+Rows = Array | Windows
+
+
+def on_flat_rows(model: Model, n_inputs: int) -> Model:
+    """Return a model with a window as one without, whose observations are `flat_rows`."""
+    if model.window == 1:
+        return model
+    flat = copy(model)
+    flat.window = 1
+    flat.decoder = lambda rows: model.decode(*from_flat_rows(rows, model.window, n_inputs))
+    return flat
 
 
 def decode_rowwise(
-    model: Model, parts: Sequence[Array], rng: np.random.Generator, *, shuffled_rows: IntArray | None = None
+    model: Model, parts: Sequence[Rows], rng: np.random.Generator, *, shuffled_rows: IntArray | None = None
 ) -> Any:
     """Return the features of all `parts`, stacked: an array, or a CSR matrix if the decoder's are sparse.
 
@@ -86,9 +100,9 @@ def dense(features: Any) -> Array:
     return features if isinstance(features, np.ndarray) else features.toarray()
 
 
-def _decode_in_pieces(model: Model, parts: Sequence[Array], order: IntArray) -> Any:
+def _decode_in_pieces(model: Model, parts: Sequence[Rows], order: IntArray) -> Any:
     """Decode the rows in this `order`, and return their features in the rows' own."""
-    n_pieces = math.ceil(len(order) / max(MAX_PIECE_VALUES // parts[0].shape[1], 2))
+    n_pieces = math.ceil(len(order) / max(MAX_PIECE_VALUES // parts[0][:1].size, 2))
     features = None
     sparse_pieces = []
     for rows in np.array_split(order, n_pieces):
@@ -103,9 +117,10 @@ def _decode_in_pieces(model: Model, parts: Sequence[Array], order: IntArray) -> 
     return sparse.vstack(sparse_pieces, format="csr")[np.argsort(order)] if sparse_pieces else features
 
 
-def _take(parts: Sequence[Array], rows: IntArray) -> Array:
+def _take(parts: Sequence[Rows], rows: IntArray) -> Array:
     """Return `np.vstack(parts)[rows]`, without a copy of all the parts."""
-    taken = np.empty((len(rows), parts[0].shape[1]), parts[0].dtype)
+    like = parts[0][:0]
+    taken = np.empty((len(rows), like.shape[1]), like.dtype)
     start = 0
     for part in parts:
         inside = (start <= rows) & (rows < start + len(part))

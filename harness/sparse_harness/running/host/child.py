@@ -120,7 +120,7 @@ def _send_model(wire: Wire, model: Model) -> None:
     dynamics = model.claimed_dynamics or (None, None, None)
     matrix = None if callable(model.decoder) else np.asarray(model.decoder, dtype=float)
     has = {"has_transition": model.transition is not None, "has_policy": model.policy is not None}
-    wire.send("model", [matrix, *dynamics], **has)
+    wire.send("model", [matrix, *dynamics], window=model.window, **has)
 
 
 def _answer(model: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
@@ -135,7 +135,7 @@ def _answer(model: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
         if actions.dtype.kind not in "iuf":
             raise InvalidModel(f"The policy returned {actions.dtype} values. Return an array of actions.")
         return [actions], {}
-    features = model.decode(message.arrays[0])
+    features = model.decode(*message.arrays)
     if isinstance(features, np.ndarray):
         return [features], {}
     return [features.data, features.indices, features.indptr], {"shape": list(map(int, features.shape))}

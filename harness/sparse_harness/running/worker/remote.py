@@ -75,6 +75,7 @@ class RemoteLearner:
         matrix, state_matrix, action_matrix, bias = message.arrays
         return Model(
             self._decode if matrix is None else matrix,
+            window=message.fields.get("window", 1),
             state_matrix=state_matrix,
             action_matrix=action_matrix,
             bias=bias,
@@ -99,8 +100,8 @@ class RemoteLearner:
             raise ConnectionLost
         self._server.answer(message)
 
-    def _decode(self, observations: Array) -> Any:
-        answer = self._ask("decode", observations)
+    def _decode(self, *arguments: Array) -> Any:
+        answer = self._ask("decode", *arguments)
         if "shape" not in answer.fields:
             return answer.arrays[0]
         features = sparse.csr_array(tuple(answer.arrays), shape=tuple(answer.fields["shape"]))

@@ -4,6 +4,7 @@ from functools import partial
 
 from pydantic import Field
 
+from sparse_harness.contract.windows import MAX_WINDOW
 from sparse_harness.tracks.metric import Count, Metric, NonNegative, Share, Tolerance, by_name
 from sparse_harness.tracks.track import Fields, Options, Reason
 
@@ -47,6 +48,7 @@ _KINDS = (
     Reason("no_steps", "the model has no matrices, and no steps were taken to fit them on"),
     Reason("no_transition", "the model has no transition, so only its features are scored"),
     Reason("no_graph", "the world is not linear, so only its features are scored"),
+    Reason("features_only", "the task scores only the features"),
     Reason("recording", "a recording has no true graph"),
 )
 REASONS = {reason.code: reason for reason in _KINDS}
@@ -116,6 +118,27 @@ METRICS = by_name(
         revised=3,
         flattered=spare_features,
     ),
+    _share(
+        name="r2",
+        meaning="The mean share of a latent's variance that a linear map of the features explains, on "
+        "held-out rows. It accepts any linear mixture of the latents.",
+        failed=0.0,
+        flattered=spare_features,
+    ),
+    _share(
+        name="disentanglement",
+        meaning="The D of DCI: how nearly each feature matters to only one latent in that linear map.",
+        failed=0.0,
+        flattered=spare_features,
+        close=Tolerance(0.02),
+    ),
+    _share(
+        name="completeness",
+        meaning="The C of DCI: how nearly each latent needs only one feature in that linear map.",
+        failed=0.0,
+        flattered=spare_features,
+        close=Tolerance(0.02),
+    ),
     Metric(
         name="n_spare_features",
         meaning="How many more features the model has than there are latents. Such a model is not ranked by "
@@ -151,10 +174,12 @@ class RecoveryOptions(Options):
 
     Attributes:
         tolerance: the most that any latent's two losses may be.
+        window: the most frames that a decoder may read.
         hide_n_latents: whether the learner must find the number of latents itself.
         unique_truth: whether a sparse model must also be aligned with the latents to be solved.
     """
 
     tolerance: float = Field(default=DEFAULT_TOLERANCE, gt=0, lt=1)
+    window: int = Field(default=1, ge=1, le=MAX_WINDOW)
     hide_n_latents: bool = False
     unique_truth: bool = True

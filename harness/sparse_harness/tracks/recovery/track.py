@@ -31,16 +31,24 @@ _DYNAMICS = {
     "SparseMechanisms-v0": "Each latent's next value is a curved function of a few latents or actions. The "
     "task tests whether a sparse graph is enough to single out the latents, where no matrix describes how "
     "they move. A model needs a transition of its own to solve it, but its features are scored anyway.",
+    "LagLinear-v0": "There are no actions, and each latent is a weighted sum of all those of the last two "
+    "steps, plus noise of its own. Nothing is sparse, so only that noise's independence singles them out.",
+    "LagNonlinear-v0": "There are no actions, and each latent is a bent function of the last two steps. The "
+    "size of its own noise changes with the past, which is what singles the latents out.",
+    "HiddenRing-v0": "Three latents pass their values round a ring, and only two of them are seen. The third "
+    "shows only in earlier frames, so a decoder needs a memory.",
     "OpenSpiel-v0": "The hidden state is the board of a game, and each move changes only a few squares. Only "
     "some moves are legal at a time, and some are rare.",
     RECORDING: "The latents were measured on a real machine, so they obey no tidy equation. A learner gets "
     f"the first {GIVEN_PERCENT}% of the steps, and is scored on the rest.",
 }
+_TEMPORAL = ("LagLinear-v0", "LagNonlinear-v0", "HiddenRing-v0")
 _MIXINGS = {
     "linear": "A learner never sees the latents. Each of its observations is a weighted sum of all of them.",
     "nonlinear": "A learner sees the latents only through a small neural network, which no matrix undoes.",
     "curved": "A learner sees the latents only on a curved surface, which it must flatten.",
     "mlp": "A learner sees the latents only through a deep neural network, which no matrix undoes.",
+    "leaky": "A learner sees the latents only through a small neural network, which no matrix undoes.",
     "sprites": "A learner sees only images of moving shapes. Finding the shapes is not enough, since the "
     "place of each still mixes several latents.",
 }
@@ -48,7 +56,16 @@ _MIXINGS = {
 
 def explain_task(task: Task) -> list[str]:
     """Return paragraphs on how the task's world moves, how it is seen, and what counts as success."""
-    paragraphs = [_DYNAMICS.get(task.env), _MIXINGS.get(str(task.settings.get("mixing", "linear")))]
+    paragraphs = [
+        _DYNAMICS.get(task.env),
+        _MIXINGS.get(str(task.settings.get("mixing", "leaky" if task.env in _TEMPORAL else "linear"))),
+    ]
+    if n_sensors := task.settings.get("n_sensors"):
+        paragraphs.append(
+            f"That mixing gets only {n_sensors} directions of the state, so no one frame shows it."
+        )
+    if (window := RecoveryOptions.of(task).window) > 1:
+        paragraphs.append(f"A decoder may read the last {window} frames, and the actions between them.")
     if RecoveryOptions.of(task).hide_n_latents:
         paragraphs.append("It is not told how many latents there are.")
     return [*filter(None, paragraphs), _goal(task)]
@@ -57,6 +74,8 @@ def explain_task(task: Task) -> list[str]:
 def _goal(task: Task) -> str:
     if task.recording:
         return "A recording has no true graph, so no run is solved. Only the features are scored."
+    if task.env in _TEMPORAL:
+        return "This world has no sparse graph to find, so no run is solved. Only the features are scored."
     goal = (
         "A run is solved when its model gives and predicts every latent with a squared error of at most "
         f"{RecoveryOptions.of(task).tolerance:g}, and has no more non-zero weights than the truth."
@@ -74,6 +93,9 @@ _EXPORTED = (
     "mcc",
     "rank_recovery",
     "rank_mcc",
+    "r2",
+    "disentanglement",
+    "completeness",
     "edge_precision",
     "edge_recall",
     "edge_auroc",
@@ -148,7 +170,11 @@ RECOVERY = Track(
     make_env=_make_env,
     contradiction=_contradiction,
     reasons=list(REASONS.values()),
-    inapplicable=lambda fields: ("solved", "sparse", "valid", "reason") if _is_recording(fields) else (),
+    inapplicable=lambda fields: (
+        ("solved", "sparse", "valid", "reason")
+        if fields["reason_code"] in ("recording", "features_only")
+        else ()
+    ),
     is_recording=_is_recording,
     recordings_rank_by="recovery",  # No run on a recording is solved.
     draw=_draw,

@@ -9,7 +9,7 @@ from scipy import sparse
 from sparse_envs.arrays import Array
 from sparse_envs.control import DOMAINS, Domain
 from sparse_harness.contract.ledger import recording_spec
-from sparse_harness.contract.model import Model
+from sparse_harness.contract.model import Model, check_window
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.tasks.task import Seeds, Task
@@ -41,6 +41,7 @@ def value_trial(task: Task, seeds: Seeds) -> Trial:
     data = on_policy_transitions(domain, task.budget, np.random.default_rng(seeds.episodes))
 
     def judge(model: Model) -> Outcome:
+        check_window(model, 1)
         check_size(model.decode(data.observations[:1]))
         # The fresh returns are drawn, and the true values read, only once the learner has returned.
         rng = np.random.default_rng(seeds.probes)

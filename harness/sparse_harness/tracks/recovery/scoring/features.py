@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import mannwhitneyu, rankdata
+from scipy.stats import entropy, mannwhitneyu, rankdata
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.errors import UsageError
@@ -14,6 +14,7 @@ from sparse_harness.numeric import finite_array, same_length
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
 MAX_LOSS = 1e30
+_STANDARD_ERRORS = 3
 
 
 class ConstantLatent(UsageError):
@@ -29,6 +30,9 @@ class FeatureScore:
         mcc: 0 to 1; the mean matched absolute correlation, with 0 for a missing latent.
         rec_loss: the mean held-out squared error of the best affine map from features to unit latents.
         rank_recovery, rank_mcc: `recovery` and `mcc` of the ranks, which no monotone map of a feature moves.
+        r2: 0 to 1; the mean held-out coefficient of determination of that affine map.
+        disentanglement, completeness: 0 to 1; the DCI scores of Eastwood and Williams, with the sizes of
+            that map's weights as importances.
         n_spare_features: how many more features vary than there are latents. They flatter all of these
             scores but `recovery` and `rank_recovery`.
     """
@@ -38,6 +42,9 @@ class FeatureScore:
     rec_loss: float
     rank_recovery: float | None = None
     rank_mcc: float | None = None
+    r2: float | None = None
+    disentanglement: float | None = None
+    completeness: float | None = None
     n_spare_features: int | None = None
 
 
@@ -109,12 +116,17 @@ class Alignment:
         self.rec_losses = self.losses(self.features[self.held_out], latents[self.held_out])
 
         rank_recovery, rank_mcc = _rank_scores(features[:, self.varies], latents)
+        importances = _importances(f_centred, s_centred)
+        variances = np.maximum(s[self.held_out].var(axis=0), _CONSTANT)
         self.summary = FeatureScore(
             recovery=_matched_sum(shares) / max(shares.shape),
             mcc=_mcc(f_centred.T @ s_centred / len(f)),
             rec_loss=float(self.rec_losses.mean()),
             rank_recovery=rank_recovery,
             rank_mcc=rank_mcc,
+            r2=float(np.maximum(1 - self.rec_losses / variances, 0).mean()),
+            disentanglement=concentration(importances),
+            completeness=concentration(importances.T, weighted=False),
             n_spare_features=max(f.shape[1] - s.shape[1], 0),
         )
 
@@ -156,6 +168,35 @@ def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
     mixing = np.linalg.lstsq(s @ s.T / len(latents), correlations.T, rcond=1e-12)[0].T
     shares = _shares(mixing, np.maximum(1 - (mixing * correlations).sum(axis=1), 0))
     return _matched_sum(shares) / max(shares.shape), _mcc(correlations)
+
+
+def _importances(features: Array, latents: Array) -> Array:
+    """Return the `(n_features, n_latents)` sizes of the weights that give standardised latents from features.
+
+    A weight that chance explains counts as 0, or the noise in many would hide the one that matters.
+    """
+    inverse = np.linalg.pinv(features.T @ features, hermitian=True, rtol=1e-12)
+    weights = inverse @ (features.T @ latents)
+    residual_variances = ((latents - features @ weights) ** 2).mean(axis=0)
+    errors = np.sqrt(np.outer(abs(inverse.diagonal()), residual_variances))
+    return abs(weights) * (abs(weights) > _STANDARD_ERRORS * errors + 1e-6)
+
+
+def concentration(importances: Array, *, weighted: bool = True) -> float:
+    """Return the mean over rows of 1 minus a row's entropy, in the base of its length. An empty row has 0.
+
+    Args:
+        weighted: whether each row counts in proportion to its sum.
+
+    >>> concentration(np.array([[3.0, 0.0], [0.5, 0.5]]))
+    0.75
+    """
+    sums = importances.sum(axis=1)
+    if not sums.any():
+        return 0.0
+    scores = np.zeros(len(sums))
+    scores[sums > 0] = 1 - entropy(importances[sums > 0], axis=1, base=max(importances.shape[1], 2))
+    return float(np.clip(np.average(scores, weights=sums if weighted else None), 0, 1))
 
 
 def _shares(mixing: Array, residual_variance: Array) -> Array:

@@ -8,9 +8,8 @@ import numpy as np
 from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import StepArrays
 from sparse_harness.contract.model import Model
-from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
-from sparse_harness.tracks.decoding import decode_rowwise, dense, refuse_memory
+from sparse_harness.tracks.decoding import Rows, decode_rowwise, dense, on_flat_rows, refuse_memory
 from sparse_harness.tracks.recovery.fitting import canonical
 from sparse_harness.tracks.recovery.metrics import REASONS
 from sparse_harness.tracks.recovery.scoring.features import Alignment, FeatureScore, auroc
@@ -71,12 +70,10 @@ class Rules(NamedTuple):
     unique_truth: bool
 
 
-def judge(
-    model: Model, probes: Probes, data: Transitions | StepArrays, rules: Rules, rng: np.random.Generator
-) -> Outcome:
+def judge(model: Model, probes: Probes, data: StepArrays, rules: Rules, rng: np.random.Generator) -> Outcome:
     """Score a model on probes. In a linear world, one without dynamics has them fitted on `data`.
 
-    A model with a transition needs probes that were drawn for one.
+    A model with a transition needs probes that were drawn for one. Both must have the model's window.
 
     Returns:
         The fields of a `Score`, with the code and the figures of any reason. Where there is a true graph, the
@@ -86,6 +83,7 @@ def judge(
         InvalidModel: for a wrong shape, a value that is not finite, or a decoder that looks at its batch.
         ConstantLatent: if a latent never varies on the probes.
     """
+    model = on_flat_rows(model, probes.inputs.shape[1])
     graph = probes.graph
     own = model.claimed_dynamics
     has_dynamics = model.transition is not None or own is not None
@@ -136,7 +134,7 @@ def _samples(alignment: Alignment, probes: Probes) -> Array:
 
 
 def _decode(
-    model: Model, probes: Probes, others: list[Array], rng: np.random.Generator
+    model: Model, probes: Probes, others: list[Rows], rng: np.random.Generator
 ) -> tuple[Alignment, Array, list[Array]]:
     """Decode the probes together with `others`, so that none can be told apart.
 

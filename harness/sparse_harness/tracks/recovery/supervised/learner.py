@@ -15,6 +15,7 @@ from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.spec import is_image
 from sparse_harness.contract.transitions import Transitions
+from sparse_harness.contract.windows import Windows, flat_rows, spans
 from sparse_harness.errors import Unsupported
 from sparse_harness.tracks.recovery.supervised.networks import (
     DeepNetwork,
@@ -45,6 +46,7 @@ def learn(
     tolerance: float,
     next_latents: Array | None = None,
     graph: BoolArray | None = None,
+    sensors: Array | None = None,
 ) -> Model:
     """Is trained on the true latents, to show what a task's budget and limits allow. Never ranked.
 
@@ -52,17 +54,65 @@ def learn(
         problem: a recording of the covering policy's steps, on which the harness fits linear dynamics.
         latents: `(n_steps, n_latents)`, the true state behind each of its observations.
         tolerance: the task's.
-        next_latents, graph: where the dynamics are not linear, the true state after each step, and the
-            world's graph. It then trains a transition too.
+        next_latents: the true state after each step, where there is a `graph` or a window.
+        graph: the world's, where the dynamics are not linear. It then trains a transition too.
+        sensors: the directions of the state that a frame shows, if it does not show all.
     """
     data = problem.collect()
     if len(data) < MIN_STEPS:
         raise Unsupported(f"It needs a budget of at least {MIN_STEPS} steps, since it holds some out.")
+    if next_latents is not None and problem.window > 1:
+        return _with_window(problem, data, latents, next_latents, graph, sensors, tolerance)
     if next_latents is not None and graph is not None:
-        return _with_transition(data, latents, next_latents, graph, tolerance, problem.seed)
+        transition, goal = _train_transition(data, latents, next_latents, graph, tolerance, problem.seed)
+        observations = np.vstack([data.next_observations[::ONE_LATER_STATE_IN], data.observations])
+        states = _standardised(np.vstack([next_latents[::ONE_LATER_STATE_IN], latents]), latents)
+        decoder = _exact_decoder(observations, states, data.observation_shape, goal, problem.seed)
+        return Model(decoder, transition=transition)
     goal = GOAL_SHARE * tolerance
     targets = _standardised(latents, latents)
     return Model(train_decoder(data.observations, targets, problem.observation_shape, goal, problem.seed))
+
+
+def _with_window(
+    problem: Problem,
+    data: Transitions,
+    latents: Array,
+    next_latents: Array,
+    graph: BoolArray | None,
+    sensors: Array | None,
+    tolerance: float,
+) -> Model:
+    """Read what each frame shows of the state, and then the state from a window of those readings."""
+    goal = GOAL_SHARE * tolerance
+    read = Model(np.eye(problem.n_obs))
+    if sensors is not None or is_image(data.observation_shape):
+        shown = latents if sensors is None else latents @ sensors.T
+        targets = _standardised(shown, shown)
+        read = Model(
+            train_decoder(data.observations, targets, data.observation_shape, goal / 4, problem.seed)
+        )
+    steps = spans(data.continues(), problem.window - 1)
+    if len(steps) < MIN_STEPS:
+        raise Unsupported(f"It needs at least {MIN_STEPS} whole windows, since it holds some out.")
+    before, after = (
+        np.vstack([*map(read.decode, np.array_split(rows, 20))])
+        for rows in (data.observations, data.next_observations)
+    )
+    rows = Windows(before, data.inputs, after, steps)[:]
+    states = _standardised(next_latents[steps[:, -1]], latents)
+    transition = None
+    if graph is None:
+        head = Model(train_decoder(rows, states, rows.shape[1:], goal, problem.seed))
+    else:
+        transition, goal = _train_transition(data, latents, next_latents, graph, tolerance, problem.seed)
+        head = Model(_exact_decoder(rows, states, rows.shape[1:], goal, problem.seed))
+
+    def decode(frames: Array, inputs: Array) -> Array:
+        readings = read.decode(np.concatenate(frames)).reshape(*frames.shape[:2], -1)
+        return head.decode(flat_rows(readings, inputs))
+
+    return Model(decode, window=problem.window, transition=transition)
 
 
 def train_decoder(
@@ -94,10 +144,10 @@ def train_decoder(
     return network if loss < linear_loss else matrix
 
 
-def _with_transition(
+def _train_transition(
     data: Transitions, latents: Array, next_latents: Array, graph: BoolArray, tolerance: float, seed: int
-) -> Model:
-    """Train the transition on the true states, and then a decoder that is exact enough for it."""
+) -> tuple[torch.nn.Module, float]:
+    """Return a transition that is trained on the true states, and the loss that its decoder may have."""
     before = _standardised(latents, latents)
     after = _standardised(next_latents, latents)
     transition, _ = train(
@@ -110,15 +160,16 @@ def _with_transition(
     )
     exact = Model(np.eye(len(graph)), transition=transition)
     magnification = _magnification(exact, before[:1000], data.inputs[:1000], seed)
-    goal = DEEP_GOAL_SHARE * tolerance / max(1.0, magnification)
-    observations = np.vstack([data.next_observations[::ONE_LATER_STATE_IN], data.observations])
-    states = np.vstack([after[::ONE_LATER_STATE_IN], before])
-    if is_image(data.observation_shape):
-        decoder = train_decoder(observations, states, data.observation_shape, goal, seed)
-    else:
-        build = partial(DeepNetwork, n_latents=len(graph))
-        decoder = train(build, [observations], states, DEEP, goal, seed)[0]
-    return Model(decoder, transition=transition)
+    return transition, DEEP_GOAL_SHARE * tolerance / max(1.0, magnification)
+
+
+def _exact_decoder(
+    observations: Array, states: Array, shape: tuple[int, ...], goal: float, seed: int
+) -> Array | Callable[[Any], Any]:
+    """Do as `train_decoder` does, but for vectors with the deeper network that a transition needs."""
+    if is_image(shape):
+        return train_decoder(observations, states, shape, goal, seed)
+    return train(partial(DeepNetwork, n_latents=states.shape[1]), [observations], states, DEEP, goal, seed)[0]
 
 
 def _magnification(model: Model, states: Array, inputs: Array, seed: int) -> float:

@@ -9,13 +9,14 @@ from sparse_envs.arguments import check_count, check_number
 from sparse_envs.arrays import Array, IntArray
 from sparse_envs.draws import world_stream
 from sparse_envs.encoders.linear import MAX_OBS, draw_matrix
-from sparse_harness.contract.ledger import recording_spec
-from sparse_harness.contract.model import Model
+from sparse_harness.contract.ledger import StepArrays, recording_spec
+from sparse_harness.contract.model import Model, check_window
 from sparse_harness.contract.transitions import Transitions
+from sparse_harness.contract.windows import Windows, spans
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.tasks.recordings import GIVEN_PERCENT, RecordedSteps
 from sparse_harness.tasks.task import Seeds, Task
-from sparse_harness.tracks.decoding import dense
+from sparse_harness.tracks.decoding import Rows, dense, on_flat_rows
 from sparse_harness.tracks.recovery.metrics import REASONS, RecoveryOptions
 from sparse_harness.tracks.recovery.scoring.features import Alignment
 from sparse_harness.tracks.recovery.scoring.judge import Rules, judge
@@ -34,8 +35,9 @@ def recorded_trial(task: Task, seeds: Seeds) -> Trial:
     recording = task.recording
     assert recording is not None
     latents = recording.latents
+    window = RecoveryOptions.of(task).window
     try:
-        _check(recording, task.budget)
+        _check(recording, task.budget, window)
         before, after = _observe(task, recording, seeds.world)
         # Made anew, so that the learner's copy holds no name and no held-out row.
         given = np.arange(task.budget)
@@ -43,24 +45,27 @@ def recorded_trial(task: Task, seeds: Seeds) -> Trial:
             before[given], latents.inputs[given], after[given], episodes=latents.episodes[given]
         )
         n_latents = None if RecoveryOptions.of(task).hide_n_latents else latents.observations.shape[1]
-        spec = recording_spec(data, n_latents=n_latents, discount=1.0, seed=seeds.learner)
+        spec = recording_spec(data, n_latents=n_latents, discount=1.0, seed=seeds.learner, window=window)
     except ValueError as error:
         raise UsageError(f"The task {task.name!r} cannot be built. {error}") from None
     held_out = latents[recording.held_out]
     judge_on = partial(_judge, task, seeds, held_out)
     trial = Trial(spec, data, partial(judge_on, before[recording.held_out]))
     labels = {"latents": latents.observations[given], "tolerance": RecoveryOptions.of(task).tolerance}
+    if window > 1:
+        labels["next_latents"] = latents.next_observations[given]
     oracle = partial(judge_on, held_out.observations, Model(np.eye(latents.observations.shape[1])))
     return replace(trial, references={ORACLE: oracle}, labelled=lambda: replace(trial, labels=labels))
 
 
-def _check(recording: RecordedSteps, budget: int) -> None:
+def _check(recording: RecordedSteps, budget: int, window: int) -> None:
     states = recording.latents.observations
     held_out = states[recording.held_out]
-    if len(held_out) < (needed := 2 * states.shape[1] + 4):
+    n_scored = len(spans(recording.latents[recording.held_out].continues(), window))
+    if n_scored < (needed := 2 * states.shape[1] + 4):
         raise ValueError(
-            f"Its {len(states)} steps leave {len(held_out)} to score, and {states.shape[1]} latents need "
-            f"{needed}. Use a longer recording, or a smaller every."
+            f"Its {len(states)} steps leave {n_scored} to score, and {states.shape[1]} latents need "
+            f"{needed}. Use a longer recording, or a smaller every or window."
         )
     if budget > recording.n_given:
         raise ValueError(
@@ -96,19 +101,29 @@ def _observe(task: Task, recording: RecordedSteps, world_seed: int) -> tuple[Arr
 
 def _judge(task: Task, seeds: Seeds, held_out: Transitions, observations: Array, model: Model) -> Outcome:
     """Score a model's features of `observations` against the latents of the `held_out` steps."""
+    options = RecoveryOptions.of(task)
+    check_window(model, options.window)
+    # A step is scored if it and those before it are held out, so the learner has seen no frame of its window.
+    steps = spans(held_out.continues(), options.window)
     rng = np.random.default_rng(seeds.probes)
-    order = rng.permutation(len(held_out))
+    order = rng.permutation(len(steps))
+    rows = steps[order, -1]
+    shown: Rows = observations[rows]
+    if model.window > 1:
+        shown = Windows(observations, held_out.inputs, observations[1:], steps[order, -model.window : -1])
     probes = Probes(
-        observations=observations[order],
-        latents=held_out.observations[order],
-        inputs=held_out.inputs[order],
-        next_latents=held_out.next_observations[order],
+        observations=shown,
+        latents=held_out.observations[rows],
+        inputs=held_out.inputs[rows],
+        next_latents=held_out.next_observations[rows],
         graph=None,
     )
-    outcome = judge(model, probes, held_out[:0], Rules(RecoveryOptions.of(task).tolerance, False), rng)
+    outcome = judge(model, probes, StepArrays.of(held_out[:0], 1), Rules(options.tolerance, False), rng)
     # Only once it is scored does the decoder see these rows again.
-    alignment = Alignment(dense(model.decode(probes.observations)), probes.latents)
-    arrays = _picture_arrays(alignment, held_out, np.argsort(order))
+    features = on_flat_rows(model, held_out.inputs.shape[1]).decode(shown[:])
+    arrays = _picture_arrays(
+        Alignment(dense(features), probes.latents), held_out[steps[:, -1]], np.argsort(order)
+    )
     return Outcome(outcome.scores | REASONS["recording"].fields(), arrays)
 
 

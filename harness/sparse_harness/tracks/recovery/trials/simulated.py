@@ -12,17 +12,18 @@ import numpy as np
 from sparse_envs import World, ground_truth
 from sparse_envs.arguments import check_number
 from sparse_envs.arrays import Array
-from sparse_harness.contract.ledger import StepArrays
-from sparse_harness.contract.model import Dynamics, Model, checked_model
+from sparse_envs.dynamics.lagged import LaggedDynamics
+from sparse_harness.contract.ledger import Ledger, StepArrays
+from sparse_harness.contract.model import Dynamics, Model, check_window, checked_model
 from sparse_harness.contract.spec import is_image
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import MissingExtra, UsageError
 from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.recovery.fitting import canonical
-from sparse_harness.tracks.recovery.metrics import DEFAULT_TOLERANCE, RecoveryOptions
+from sparse_harness.tracks.recovery.metrics import DEFAULT_TOLERANCE, REASONS, RecoveryOptions
 from sparse_harness.tracks.recovery.scoring.features import ConstantLatent
 from sparse_harness.tracks.recovery.scoring.judge import N_SAMPLES, Rules, Score, judge
-from sparse_harness.tracks.recovery.scoring.probes import Probes, draw_probes, unmixed
+from sparse_harness.tracks.recovery.scoring.probes import Probes, check_history, draw_probes, unmixed
 from sparse_harness.tracks.recovery.trials.checks import check_rules, check_wrappers
 from sparse_harness.tracks.recovery.trials.play import (
     covering_ledger,
@@ -47,7 +48,7 @@ def score(
     """Score a model in this process, against any environment that has a ground truth.
 
     Args:
-        model: what a learner returned.
+        model: what a learner returned. It is scored on whole windows, if it has a `window`.
         env: a single or vector environment of `sparse_envs`.
         data: the steps on which to fit a model that has no matrices. By default, 10,000 steps of the
             world's covering policy.
@@ -63,21 +64,41 @@ def score(
     world = ground_truth(env)
     check_wrappers(env, whole_steps=False)
     rng = np.random.default_rng(seed)
-    steps: Transitions | StepArrays | None = data
-    if steps is None:
+    source: Ledger | Transitions | None = data
+    if source is None:
         needed = model.claimed_dynamics is None and model.transition is None and world.A_s is not None
-        steps = covering_ledger(
-            world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1])
-        ).steps()
-    elif (steps.observations.shape[1], steps.inputs.shape[1]) != (world.n_obs, world.n_inputs):
+        source = covering_ledger(world, DEFAULT_BUDGET if needed else 0, np.random.default_rng([seed, 1]))
+    elif data is not None and (data.observations.shape[1], data.inputs.shape[1]) != (
+        world.n_obs,
+        world.n_inputs,
+    ):
         raise ValueError(
             f"{data} is not from this world, with n_obs={world.n_obs}, n_inputs={world.n_inputs}."
         )
     rules = Rules(check_number("tolerance", tolerance, 0), world.unique_truth)
     check_rules(world, rules)
-    probes = draw_probes(world, rng, for_transition=model.transition is not None)
-    scores = judge(model, probes, steps, rules, rng).scores
+    scores = judge_in(world, model, source, rules, model.window, rng)[0].scores
     return Score(**{field.name: scores[field.name] for field in fields(Score)})
+
+
+def judge_in(
+    world: World,
+    model: Model,
+    source: Ledger | Transitions,
+    rules: Rules,
+    window: int,
+    rng: np.random.Generator,
+    view: Callable[[Probes], Probes] = lambda probes: probes,
+) -> tuple[Outcome, Probes]:
+    """Score a model on new probes, as `view` shows them, with any fit made on the steps of `source`."""
+    check_window(model, window)
+    probes = draw_probes(
+        world, rng, for_transition=model.transition is not None, window=window, n_frames=model.window
+    )
+    outcome = judge(model, view(probes), StepArrays.of(source, model.window), rules, rng)
+    if isinstance(world.dynamics, LaggedDynamics):
+        outcome.scores.update(REASONS["features_only"].fields())
+    return outcome, probes
 
 
 def task_world(task: Task, seeds: Seeds) -> World:
@@ -127,6 +148,10 @@ def check_world_task(task: Task, seeds: Seeds) -> World:
     """Do as `task_world` does, and also refuse a task that a model can solve without learning anything."""
     world = task_world(task, seeds)
     try:
+        check_history(world, RecoveryOptions.of(task).window)
+    except UsageError as error:
+        raise UsageError(f"The task {task.name!r} cannot be built. {error}") from None
+    try:
         check_rules(world, task_rules(task, world))
     except UsageError as error:
         raise UsageError(f"The task {task.name!r} would measure nothing. {error}") from None
@@ -139,13 +164,14 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     spec = replace(
         world_spec(world, task.budget),
         n_latents=None if RecoveryOptions.of(task).hide_n_latents else world.n_latents,
+        window=RecoveryOptions.of(task).window,
         seed=seeds.learner,
         action_seed=seeds.actions,
     )
     ledger = world_ledger(world, spec, np.random.default_rng(seeds.episodes))
 
     def judge_on(model: Model, view: Callable[[Probes], Probes] = lambda probes: probes) -> Outcome:
-        return _judge(task, seeds, world, ledger.steps(), model, view)
+        return _judge(task, seeds, world, ledger, model, view)
 
     def oracle() -> Outcome:
         dynamics: dict[str, Any] = {"state_matrix": world.A_s, "action_matrix": world.A_a}
@@ -160,7 +186,9 @@ def recovery_trial(task: Task, seeds: Seeds) -> Trial:
         data, latents, later = labelled_steps(world, task.budget, np.random.default_rng(seeds.episodes))
         labels: dict[str, Any] = {"latents": latents, "tolerance": RecoveryOptions.of(task).tolerance}
         if _has_mechanisms(world):
-            labels |= {"next_latents": later, "graph": world.graph}
+            labels |= {"graph": world.graph}
+        if _has_mechanisms(world) or spec.window > 1:
+            labels |= {"next_latents": later, "sensors": world.sensors}
         return Trial(spec, data, partial(_judge, task, seeds, world, data), labels=labels)
 
     return Trial(spec, ledger, judge_on, {ORACLE: oracle}, labelled)
@@ -175,15 +203,15 @@ def _judge(
     task: Task,
     seeds: Seeds,
     world: World,
-    data: Transitions | StepArrays,
+    source: Ledger | Transitions,
     model: Model,
     view: Callable[[Probes], Probes] = lambda probes: probes,
 ) -> Outcome:
-    """Score a model on the run's probes, as `view` shows them, with any fit made on `data`."""
+    """Score a model on the run's probes, as `view` shows them, with any fit made on the steps of `source`."""
     rng = np.random.default_rng(seeds.probes)
-    probes = draw_probes(world, rng, for_transition=model.transition is not None)
+    window = RecoveryOptions.of(task).window
     try:
-        outcome = judge(model, view(probes), data, task_rules(task, world), rng)
+        outcome, probes = judge_in(world, model, source, task_rules(task, world), window, rng, view)
     except ConstantLatent as error:
         raise UsageError(
             f"The task {task.name!r} is at fault. {error} Let an action or some noise move it."
@@ -209,7 +237,7 @@ def observation_arrays(world: World, probes: Probes) -> dict[str, Any]:
 
 def _observation_model(world: World, probes: Probes) -> Array:
     """Return the least-squares model of the first 128 observations, undecoded, in canonical form."""
-    before = probes.observations[:, :MAX_PICTURED_OBS]
+    before = world.encode(probes.latents)[:, :MAX_PICTURED_OBS]
     after = world.encode(probes.next_latents)[:, :MAX_PICTURED_OBS]
     scale = np.maximum(before.std(axis=0), 1e-300)
     x = np.hstack([before / scale, probes.inputs])
