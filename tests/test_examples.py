@@ -8,6 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+import torch
 
 from sparse_baselines import controls
 from sparse_harness import Problem, load_records
@@ -56,6 +57,15 @@ def test_the_image_learner_keeps_a_sprites_latents_where_pca_loses_them():
     settings = {"n_latents": 2, "n_targets": 1, "mixing": "sprites", "image_size": 16}
     task = Task(name="sprite", env="SparseLinear-v0", settings=settings, budget=900)
     assert run_here(learn, task).scores["rec_loss"] < run_here(controls.pca, task).scores["rec_loss"] / 3
+
+
+def test_the_recurrent_model_finds_the_states_that_one_frame_misses():
+    learn = runpy.run_path(str(EXAMPLES / "recurrent_model.py"))["learn"]
+    settings = {"n_latents": 3, "n_sensors": 1, "actions": "continuous"}
+    task = Task(name="hidden", env="SparseLinear-v0", settings=settings, budget=3000, window=5)
+    torch.manual_seed(0)
+    assert run_here(learn, task, n_steps=150, width=32).scores["r2"] > 0.8
+    assert run_here(controls.pca, task).scores["r2"] < 0.6
 
 
 @pytest.mark.slow

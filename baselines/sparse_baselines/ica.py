@@ -3,13 +3,10 @@
 On residuals this is the first stage of VAR-LiNGAM (Hyvärinen, Zhang, Shimizu and Hoyer 2010).
 """
 
-import warnings
-
 import numpy as np
-from sklearn.decomposition import FastICA
-from sklearn.exceptions import ConvergenceWarning
 
 from sparse_baselines._shared.arrays import Array
+from sparse_baselines._shared.sources import independent_rotation
 from sparse_baselines._shared.standard import standardise
 from sparse_baselines._shared.steps import Steps, fitted_model
 from sparse_baselines._shared.whitening import whiten, whiten_moments
@@ -44,11 +41,9 @@ def learn(
     to_white, missed = whiten_moments(signal)
     if not len(to_white):
         raise Unsupported(f"The {source} never vary, so they have no independent components.")
-    ica = FastICA(whiten=False, fun=contrast, max_iter=n_iterations, tol=1e-7, random_state=problem.seed)
-    with warnings.catch_warnings():
-        # Gaussian directions have no best rotation, so the iteration need not settle.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        rotation = ica.fit(signal @ to_white.T).components_
+    rotation = independent_rotation(
+        signal @ to_white.T, problem.seed, contrast=contrast, n_iterations=n_iterations, tolerance=1e-7
+    )
     return fitted_model(standard.decoder(np.vstack([rotation @ to_white, missed]) @ white.matrix), observed)
 
 

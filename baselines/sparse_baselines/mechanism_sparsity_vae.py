@@ -10,7 +10,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from sparse_baselines._shared.neural.components import Components, collect_components
+from sparse_baselines._shared.neural.components import Components, collect_steps, components_of
 from sparse_baselines._shared.neural.predictable import Residual
 from sparse_baselines._shared.neural.training import descend, seeded
 from sparse_envs import check_count, check_number
@@ -53,7 +53,7 @@ def learn(
     check_number("learning_rate", learning_rate, 1e-9, 10**9)
     check_count("width", width, 1, 1024)
     check_count("transition_width", transition_width, 1, 1024)
-    data = collect_components(problem)
+    data = components_of(collect_steps(problem), problem.n_latents)
     with seeded(problem.seed):
         prior = MaskedPrior(data.n_latents, data.inputs.shape[1], [transition_width] * 2, masked=sparsity > 0)
         autoencoder = Autoencoder(data, prior, width)

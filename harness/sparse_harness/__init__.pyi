@@ -10,6 +10,7 @@ from .running.evaluate import evaluate
 from .sweeps.grid import sweep
 from .sweeps.summary import Sweep
 from .tracks.recovery.fitting.regression import fit_dynamics
+from .tracks.recovery.fitting.subspace import subspace_states
 from .tracks.recovery.pictures.graph import draw_graph
 from .tracks.recovery.scoring.features import FeatureScore, score_features
 from .tracks.recovery.scoring.judge import Score
@@ -38,6 +39,7 @@ __all__ = [
     "report",
     "score",
     "score_features",
+    "subspace_states",
     "sweep",
     "task_env",
 ]

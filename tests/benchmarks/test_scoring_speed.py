@@ -36,6 +36,8 @@ from sparse_harness import Model
 def learn(problem, n_features):
     problem.collect()
     decoder = np.random.default_rng(0).normal(size=(n_features, problem.n_obs))
+    if problem.window > 1:
+        return Model(lambda frames, inputs: frames.mean(axis=1) @ decoder.T, window=problem.window)
     return Model(lambda rows: rows @ decoder.T)
 """
 needs_linux = pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's peak memory")
@@ -68,12 +70,22 @@ def test_a_dense_wrong_decoder(n_latents, limit_s, rounds, ratio, benchmark):
     assert benchmark.stats.stats.min < limit_s
 
 
-def watched_run(budget, settings, n_features):
+@pytest.mark.parametrize("n_latents", [10, 20])
+def test_a_window_of_20_frames(n_latents, ratio, benchmark):
+    env = gym.make("SparseLinear-v0", n_latents=n_latents, n_sensors=5, actions="continuous", horizon=100)
+    data = Problem.from_env(env, 20_000).collect()
+    weights = np.random.default_rng(0).normal(size=(20, 5, n_latents))
+    model = Model(lambda frames, inputs: np.tensordot(frames, weights), window=20)
+    ratio(lambda: score(model, env, data=data), least_squares(env), rounds=3)
+    assert benchmark.stats.stats.min < 3
+
+
+def watched_run(budget, settings, n_features, window=1):
     """Return the worker's peak memory in MB, and the seconds of the whole command."""
     Path("mine.py").write_text(LEARNER)
     Path("mine.toml").write_text(
         'worlds = 1\n[[tasks]]\nname = "t"\nenv = "SparseLinear-v0"\n'
-        f"budget = {budget}\nsettings = {settings}"
+        f"budget = {budget}\nwindow = {window}\nsettings = {settings}"
     )
     command = f"run mine.py --suite mine.toml --set n_features={n_features} --out {budget}.jsonl"
     peak_mb, seconds = map(
@@ -101,3 +113,11 @@ def test_a_run_of_10_000_images(benchmark, folder):
     )
     print(f"\nThe whole command takes {seconds:.1f} s, and its worker peaks at {peak_mb:.0f} MB")
     assert seconds < 5 and peak_mb < 1000
+
+
+@needs_linux
+def test_a_window_of_20_images(benchmark, folder):
+    settings = '{ n_latents = 4, n_sensors = 2, mixing = "sprites", horizon = 100 }'
+    peak_mb, seconds = benchmark.pedantic(watched_run, args=[20_000, settings, 4, 20])
+    print(f"\nThe whole command takes {seconds:.1f} s, and its worker peaks at {peak_mb:.0f} MB")
+    assert peak_mb < 4096

@@ -17,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("error", "ignore:.*space m..imum value i
 SIMULATED = [
     spec.id for spec in gym.registry.values() if str(spec.entry_point).startswith("sparse_envs.envs")
 ]
-IDS = [env_id for env_id in SIMULATED if env_id != "SparseMechanisms-v0"]  # It has a file of its own.
+# These have files of their own.
+IDS = [env_id for env_id in SIMULATED if not env_id.startswith(("SparseMechanisms", "Lag", "HiddenRing"))]
 NOISY = {"n_obs": 8, "observation_noise": 0.1, "process_noise": 0.1}
 SPRITES = {"mixing": "sprites", "n_latents": 4, "image_size": 24}
 every_id = pytest.mark.parametrize("env_id", IDS)

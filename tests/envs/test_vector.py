@@ -17,6 +17,10 @@ CASES = [
     ("SparseLinear-v0", {"actions": "continuous", "mixing": "curved", "observation_noise": 0.1}),
     ("SparseBandit-v0", {"actions": "continuous"}),
     ("SparseLinear-v0", {"n_latents": 4, "mixing": "sprites"}),
+    ("SparseLinear-v0", {"n_sensors": 3, "observation_noise": 0.1}),
+    ("LagLinear-v0", {"observation_noise": 0.1}),
+    ("LagNonlinear-v0", {}),
+    ("HiddenRing-v0", {}),
 ]
 
 

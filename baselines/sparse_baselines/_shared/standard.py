@@ -44,6 +44,10 @@ class Standard:
             return observations * self.scales - self.origin
         return project(observations, self.axes * self.scales) - self.origin
 
+    def inputs(self, inputs: Array) -> Array:
+        """Take `(..., n_inputs)` inputs to standard coordinates."""
+        return (inputs - self.input_origin) @ self.input_matrix.T
+
     def decoder(self, rows: Array) -> Array:
         """Turn a linear decoder of standard coordinates into one of the observations, with an offset."""
         return (rows if self.axes is None else rows @ self.axes) * self.scales
@@ -102,7 +106,7 @@ def standardise(data: Transitions, n_components: int | None = None) -> tuple[Sta
     )
     steps.observations = steps.observations - origin
     steps.next_observations = steps.next_observations - origin
-    steps.inputs = (data.inputs - input_origin) @ input_matrix.T
+    steps.inputs = standard.inputs(data.inputs)
     return standard, steps
 
 

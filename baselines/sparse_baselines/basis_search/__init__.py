@@ -7,22 +7,28 @@ from dataclasses import replace
 
 import numpy as np
 
+from sparse_baselines._shared.arrays import Array
 from sparse_baselines._shared.misfit import Misfit
-from sparse_baselines._shared.standard import standardise
+from sparse_baselines._shared.standard import Standard, standardise
 from sparse_baselines._shared.steps import Steps
 from sparse_baselines._shared.whitening import is_wide, whiten_features
 from sparse_baselines.basis_search.decode import flow_decoder, network_decoder
+from sparse_baselines.basis_search.decode.hidden_states import HiddenStates, hidden_states
 from sparse_baselines.basis_search.explore import explore
 from sparse_baselines.basis_search.fit import count_latents
 from sparse_baselines.basis_search.search import sparse_model
 from sparse_baselines.basis_search.search.approximate import is_approximate
-from sparse_harness import Model, Problem, UsageError
+from sparse_harness import Model, Problem, Transitions, UsageError
 
 MAX_EFFORT = 1000
+# A window holds only this many of the leading components of each frame.
+MAX_SENSORS = 32
 
 
 def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     """Searches for the basis in which the fitted dynamics are sparsest, behind a network if need be.
+
+    Where a task has a window, it first finds the states that no one frame shows.
 
     Images and curved mixings need the `torch` extra. Without it, they get a warning and a poorer model.
 
@@ -42,6 +48,7 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     steps.check_varies()
     projection = whiten_features(steps)
     n_predicted = count_latents(steps.mapped(projection))
+    sensors = projection[: min(n_predicted, MAX_SENSORS)]
     projection = projection[: problem.n_latents or n_predicted]
     steps = steps.mapped(projection)
     misfit = Misfit.of(steps, rng)
@@ -52,14 +59,35 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
         decode = flow_decoder(
             lambda observations: standard(observations) @ projection.T, steps, misfit, rng, effort
         )
+    if decode is not None:
+        steps = replace(Steps.of(explored).mapped(decode), inputs=steps.inputs)
+    if problem.window > 1:
+        before, after = (rows @ sensors.T for rows in (data.observations, data.next_observations))
+        sensed = Transitions(before, data.inputs, after, episodes=data.episodes)
+        states = hidden_states(sensed, problem.window, problem.n_latents)
+        if states is not None and states.improve_on(steps, is_linear=decode is None):
+            return _with_memory(states, standard, sensors, rng, effort)
     if decode is None:
         basis, dynamics = sparse_model(steps, rng, effort, is_approximate=is_approximate(steps, misfit))
         rows = basis @ projection
         return Model(standard.decoder(rows), **standard.dynamics(dynamics, rows)._asdict(), refit=True)
-    learned = replace(Steps.of(explored).mapped(decode), inputs=steps.inputs)
-    basis, dynamics = sparse_model(learned, rng, effort, is_learned=True)
+    basis, dynamics = sparse_model(steps, rng, effort, is_learned=True)
     return Model(
         lambda observations: decode(observations) @ basis.T,
         **standard.dynamics(dynamics)._asdict(),
         refit=True,
     )
+
+
+def _with_memory(
+    states: HiddenStates, standard: Standard, sensors: Array, rng: np.random.Generator, effort: float
+) -> Model:
+    """Return the sparsest model of `states`, which are read from the `sensors` of standard observations."""
+    basis, dynamics = sparse_model(states.steps, rng, effort, is_learned=True)
+    read = states.decode
+
+    def decode(observations: Array, inputs: Array) -> Array:
+        values = (standard(np.concatenate(observations)) @ sensors.T).reshape(*observations.shape[:2], -1)
+        return read(values, standard.inputs(inputs)) @ basis.T
+
+    return Model(decode, window=states.window, **standard.dynamics(dynamics)._asdict(), refit=True)

@@ -6,7 +6,7 @@ It flattens the observations, then trains a decoder and its transition in rounds
 import torch
 from torch import Tensor
 
-from sparse_baselines._shared.neural.components import Components, collect_components
+from sparse_baselines._shared.neural.components import Components, collect_steps, components_of
 from sparse_baselines._shared.neural.flow import Unfolding, grow_flow
 from sparse_baselines._shared.neural.predictable import Residual, train_decoder
 from sparse_baselines._shared.neural.training import seeded
@@ -38,7 +38,7 @@ def learn(problem: Problem, *, n_steps: int = 800, n_layers: int = 5, threshold:
     check_count("n_steps", n_steps, 3)
     check_count("n_layers", n_layers, 0, 16)
     check_number("threshold", threshold, 0)
-    data = collect_components(problem)
+    data = components_of(collect_steps(problem), problem.n_latents)
     with seeded(problem.seed):
         layers = grow_flow(data.before, n_layers, 5 * n_steps // 2)
         data = data.through(Unfolding(layers, data.before, data.spreads))

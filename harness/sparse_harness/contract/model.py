@@ -223,8 +223,8 @@ def _newest(observations: Any, inputs: Any, window: int) -> list[Any]:
     if inputs is None or inputs.shape[:-1] != (len(observations), n_frames - 1) or n_frames < window:
         raise InvalidModel(
             f"This model reads observations of shape (N, {window}, n_obs) and inputs of shape "
-            f"(N, {window - 1}, n_inputs), but got {observations.shape} and {getattr(inputs, 'shape', None)}. "
-            f"Transitions.windows({window}) gives both."
+            f"(N, {window - 1}, n_inputs), but got {observations.shape} and "
+            f"{getattr(inputs, 'shape', None)}. Transitions.windows({window}) gives both."
         )
     frames = as_rows(observations[:, -window:].reshape(-1, *observations.shape[2:]))
     if window == 1:

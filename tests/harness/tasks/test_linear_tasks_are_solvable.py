@@ -22,7 +22,7 @@ TASKS = {
     task.name: (task, suite.n_worlds)
     for suite in shipped_suites().values()
     for task in suite.tasks
-    if suite.track == "recovery" and suite.name != "mechanisms" and not task.recording
+    if suite.track == "recovery" and suite.name not in ("mechanisms", "memory") and not task.recording
 }
 NOT_LINEAR = [name for name, (task, _) in TASKS.items() if task.settings.get("mixing", "linear") != "linear"]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sparse_envs.dynamics.lagged import LaggedDynamics
 from sparse_harness.tasks.task import PUBLIC_KEY, Seeds, run_seeds
 from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
@@ -31,6 +32,8 @@ def world_parts(task, seeds):
     parts = [world.A_s, world.A_a, world.E, world.encode(np.ones(world.n_latents))]
     if world.A_s is None and world.graph is not None:
         parts += [world.graph, *world.probes(100, np.random.RandomState(0))]
+    if isinstance(world.dynamics, LaggedDynamics):
+        parts += world.episodes(10, np.random.RandomState(0))
     return parts + [getattr(world, name, None) for name in ("start_factor", "noise_factor", "reward_weights")]
 
 

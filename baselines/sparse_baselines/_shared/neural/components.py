@@ -83,15 +83,15 @@ class Components:
         )
 
 
-def collect_components(problem: Problem) -> Components:
+def collect_steps(problem: Problem) -> Transitions:
     """Spend the budget on uniform play, up to 200,000 steps, and return those.
 
     Raises:
-        Unsupported: if the observations never change, or there are over 32 latents or 128 inputs.
+        Unsupported: if there are over 32 latents or 128 inputs.
     """
     _check_size("inputs", problem.n_inputs, MAX_INPUTS)
     _check_size("latents", problem.n_latents or 0, MAX_LATENTS)
-    return components_of(problem.collect(min(max(problem.remaining, 1), MAX_STEPS)), problem.n_latents)
+    return problem.collect(min(max(problem.remaining, 1), MAX_STEPS))
 
 
 def components_of(data: Transitions, n_latents: int | None, n_components: int = N_COMPONENTS) -> Components:

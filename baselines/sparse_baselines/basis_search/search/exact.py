@@ -1,11 +1,10 @@
 """Decides which searches to run on a system with exact zeros, and when the answer is found."""
 
-import warnings
-
 import numpy as np
 from scipy.linalg import cdf2rdf
 
 from sparse_baselines._shared.arrays import Array, unit_rows
+from sparse_baselines._shared.sources import independent_rotation
 from sparse_baselines._shared.whitening import whiten_moments
 from sparse_baselines.basis_search.fit import System, are_alike, is_well_conditioned
 from sparse_baselines.basis_search.search.annealing import annealed, schedule, search_frame
@@ -154,11 +153,7 @@ def independent_basis(residuals: Array, rng: np.random.Generator) -> Array | Non
     # Mardia's kurtosis is cheap, and spares Gaussian residuals a search that cannot converge.
     if abs(np.mean((white**2).sum(axis=1) ** 2) - n * (n + 2)) < 4 * np.sqrt(8 * n * (n + 2) / n_rows):
         return None
-    from sklearn.decomposition import FastICA  # Takes longer to import than most runs take.
-    from sklearn.exceptions import ConvergenceWarning
-
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        rotation = FastICA(whiten=False, tol=1e-6, random_state=rng.integers(2**31)).fit(white).components_
+    rotation = independent_rotation(white, int(rng.integers(2**31)))
     scores = abs(np.mean((white @ rotation.T) ** 4, axis=0) - 3) / np.sqrt(24 / n_rows)
     # One Gaussian source is allowed: it is whatever the others leave.
     return unit_rows(rotation @ to_white) if np.sort(scores)[1] > MIN_SCORE else None
