@@ -62,7 +62,7 @@ def test_the_image_learner_keeps_a_sprites_latents_where_pca_loses_them():
 def test_the_recurrent_model_finds_the_states_that_one_frame_misses():
     learn = runpy.run_path(str(EXAMPLES / "recurrent_model.py"))["learn"]
     settings = {"n_latents": 3, "n_sensors": 1, "actions": "continuous"}
-    task = Task(name="hidden", env="SparseLinear-v0", settings=settings, budget=3000, window=5)
+    task = Task(name="hidden", env="SparseLinear-v0", settings=settings, budget=3000, options={"window": 5})
     torch.manual_seed(0)
     assert run_here(learn, task, n_steps=150, width=32).scores["r2"] > 0.8
     assert run_here(controls.pca, task).scores["r2"] < 0.6

@@ -113,8 +113,8 @@ class Flow(nn.Module):
     def standardise(self, clips: Tensor) -> None:
         """Give each feature a mean of 0 and a deviation of 1."""
         features = self(jittered_sample(clips, N_FITTED_CLIPS)).flatten(end_dim=1)[:, : len(self.axes)]
-        self.origin += features.mean(dim=0) @ self.axes.inverse()
-        self.axes /= features.std(dim=0)
+        self.origin.add_(features.mean(dim=0) @ self.axes.inverse())
+        self.axes.div_(features.std(dim=0))
 
 
 class Training:

@@ -271,8 +271,19 @@ class Transitions:
         return breaks.cumsum()
 
     def continues(self) -> BoolArray:
-        """Return which steps start where the one before them ends, in the same episode."""
-        return (np.diff(self._chains(), prepend=-1) == 0) & (np.diff(self.episodes, prepend=0) == 0)
+        """Return which steps start where the one before them ends, in the same episode.
+
+        The two may differ by a thousandth of a usual step, as they do when each was decoded in its own batch.
+        """
+        continues: BoolArray = np.diff(self.episodes, prepend=self.episodes[:1] - 1) == 0
+        continues[1:] &= ~(self.terminated | self.truncated)[:-1]
+        unequal = np.flatnonzero(continues & (np.diff(self._chains(), prepend=0) != 0))
+        if len(unequal):
+            some = slice(None, None, len(self) // 1000 + 1)
+            usual = abs(self.next_observations[some] - self.observations[some]).mean(axis=0)
+            jumps = abs(self.observations[unequal] - self.next_observations[unequal - 1])
+            continues[unequal] = (jumps <= 1e-3 * usual).all(axis=1)
+        return continues
 
 
 def _write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple[int, ...]) -> None:

@@ -49,9 +49,8 @@ def flat_rows(frames: Array, inputs: Array) -> Array:
 def from_flat_rows(rows: Array, window: int, n_inputs: int) -> tuple[Array, Array]:
     """Undo `flat_rows`. The inputs come back as float64."""
     frames, inputs = np.split(rows, [rows.shape[1] - (window - 1) * n_inputs], axis=1)
-    return frames.reshape(len(rows), window, -1), inputs.reshape(len(rows), window - 1, n_inputs).astype(
-        float
-    )
+    inputs = inputs.reshape(len(rows), window - 1, n_inputs).astype(float)
+    return frames.reshape(len(rows), window, -1), inputs
 
 
 def spans(continues: BoolArray, n_steps: int) -> IntArray:

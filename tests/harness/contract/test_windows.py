@@ -35,6 +35,13 @@ def test_the_windows_are_all_those_that_cross_no_reset_and_no_gap(events, window
     assert data.windows(window)[0][..., 0].tolist() == expected
 
 
+def test_rounding_within_an_episode_is_no_gap():
+    starts = np.array([[0.0], [1], [2], [3.01]])
+    data = Transitions(starts, starts, starts + 1 + 1e-6, episodes=[0] * 4)
+    assert data.continues().tolist() == [False, True, True, False]
+    assert data[:0].continues().tolist() == []
+
+
 def test_the_steps_of_copies_that_took_turns_give_windows_of_one_episode_each():
     problem = Problem.from_env(gym.make("sparse_envs:VectorIncrement-v0", horizon=4), window=3)
     envs = problem.vector_env(3)

@@ -110,7 +110,7 @@ def test_the_tasks_outside_the_memory_suite_allow_one_frame():
 
 def test_windows_of_images_are_flat_rows():
     settings = SETTINGS | {"mixing": "sprites", "image_size": 16}
-    task = Task(name="sprite", env="SparseLinear-v0", settings=settings, budget=200, window=2)
+    task = Task(name="sprite", env="SparseLinear-v0", settings=settings, budget=200, options={"window": 2})
     seen = set()
 
     def decode(frames, inputs):
@@ -124,7 +124,7 @@ def test_windows_of_images_are_flat_rows():
 def test_a_run_a_saved_model_a_picture_and_an_export_agree(mine, invoke):
     (run,) = evaluate("mine.py", suite="mine.toml", out="run.jsonl", save_models=True)
     assert run.status == "ok" and 0.5 < run.r2 < 1
-    invoke("show", "run.jsonl", "--suite", "mine.toml", "--out", "run.png")
+    invoke("show", "run.jsonl", "--out", "run.png")
     assert Path("run.png").stat().st_size > 10_000
 
     invoke("export", "--suite", "mine.toml", "--out", "export")
@@ -139,7 +139,7 @@ def test_a_run_a_saved_model_a_picture_and_an_export_agree(mine, invoke):
 
 
 def test_check_scores_a_window(mine, invoke):
-    assert "not decodable" in invoke("check", "mine.py", "--suite", "mine.toml").output
+    assert "well formed" in invoke("check", "mine.py", "--suite", "mine.toml").output
 
 
 def test_a_sweep_refuses_only_the_window_that_is_too_long(mine):

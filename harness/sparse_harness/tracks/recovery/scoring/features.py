@@ -14,7 +14,7 @@ from sparse_harness.numeric import finite_array, same_length
 # A column whose range is this small a part of its size holds only rounding.
 _CONSTANT = 1e-13
 MAX_LOSS = 1e30
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS = 5
 
 
 class ConstantLatent(UsageError):
