@@ -31,12 +31,13 @@ _SIMULATED = (
 _TEMPORAL = ("LagLinear", "LagNonlinear", "HiddenRing")
 
 # Entry points are strings, so that nothing loads before it is made.
-for _name in (*_SIMULATED, *_TEMPORAL):
+for _name in (*_SIMULATED, *_TEMPORAL, "SparseReach"):
+    _module = "reach" if _name == "SparseReach" else "envs"
     # These check order and actions themselves, and the two wrappers would cost more than a step.
     gym.register(
         f"{_name}-v0",
-        entry_point=f"sparse_envs.envs:{_name}Env",
-        vector_entry_point=f"sparse_envs.envs:{_name}VectorEnv",
+        entry_point=f"sparse_envs.{_module}:{_name}Env",
+        vector_entry_point=f"sparse_envs.{_module}:{_name}VectorEnv",
         kwargs={"mixing": "leaky"} if _name in _TEMPORAL else {},
         order_enforce=False,
         disable_env_checker=True,

@@ -16,7 +16,7 @@ from sparse_envs.dynamics.lagged import hidden_ring, lag_linear, lag_nonlinear
 from sparse_envs.dynamics.linear_families import bandit, combination_lock, increment, linear, locked, passive
 from sparse_envs.dynamics.mechanisms import mechanisms
 from sparse_envs.rendering import RENDER_METADATA, checked_render_mode, render
-from sparse_envs.simulation import Family, make_world
+from sparse_envs.simulation import Family, SimulatedBatch, make_world
 from sparse_envs.specs import WorldSpec
 from sparse_envs.vector import BatchVectorEnv, Info
 
@@ -138,7 +138,7 @@ class SimulatedVectorEnv(WorldSpec, BatchVectorEnv):
         self.render_mode = checked_render_mode(render_mode)
         self._world = world = make_world(type(self).family, arguments)
         num_envs = check_count("num_envs", num_envs, 1, MAX_COPIES)
-        self._copies = world.batch(num_envs, self.np_random)
+        self._copies = self._new_batch(num_envs)
         if max_episode_steps not in (None, -1):
             limit = check_count("max_episode_steps", max_episode_steps, 1)
             self._copies.episode_length = min(limit, world.horizon)
@@ -155,7 +155,18 @@ class SimulatedVectorEnv(WorldSpec, BatchVectorEnv):
         """Draw each copy's current observation in `render_mode`, and return them as a tuple."""
         if self._observations is None:
             raise ResetNeeded("Call reset first.")
-        return self.render_mode and tuple(render(self.render_mode, seen) for seen in self._observations)
+        frames = self._frames(self._observations)
+        return self.render_mode and tuple(render(self.render_mode, frame) for frame in frames)
+
+    def _frames(self, observations: NDArray[Any]) -> NDArray[Any]:
+        return observations
+
+    def _new_batch(self, n_copies: int) -> SimulatedBatch:
+        return self._world.batch(n_copies, self.np_random)
+
+    def _is_random(self) -> bool:
+        world = self._world
+        return world.start_factor is not None or world.noise_factor is not None or world.observation_noise > 0
 
     def _longest_episode(self) -> int:
         return self._copies.episode_length
@@ -175,9 +186,8 @@ class SimulatedVectorEnv(WorldSpec, BatchVectorEnv):
             seed = range(seed, seed + self.num_envs)
         if len(seed) != self.num_envs:
             raise ValueError(f"Got {len(seed)} seeds for {self.num_envs} copies. Give one, or one each.")
-        world = self._world
-        if world.start_factor is None and world.noise_factor is None and not world.observation_noise:
-            return  # Nothing is random, and a million generators would take ten seconds to make.
+        if not self._is_random():
+            return  # A million generators would take ten seconds to make.
         for copy in np.flatnonzero(chosen):
             if seed[copy] is not None:
                 self._copies.generators[copy] = np.random.default_rng(seed[copy])

@@ -15,6 +15,9 @@ from sparse_envs.arrays import Array, BoolArray
 from sparse_envs.batch import ALL, Copies, Start, Step
 from sparse_envs.draws import MAX_DEVIATION, Settings, world_stream
 from sparse_envs.dynamics.base import Episodes, EquationDynamics
+from sparse_envs.dynamics.changes import CHANGE_ARGUMENTS, draw_change
+from sparse_envs.dynamics.linear_families import linear
+from sparse_envs.dynamics.mechanisms import mechanisms
 from sparse_envs.encoders import MIXINGS, choose_encoder, encoder_arguments
 from sparse_envs.encoders.linear import Encoder
 from sparse_envs.encoders.sensors import MIN_VISIBILITY, behind_sensors, draw_sensors
@@ -159,6 +162,7 @@ def make_world(family: Family, arguments: dict[str, Any]) -> SimulatedWorld:
         ValueError: for an argument that is unknown or out of range.
     """
     shared = [*keyword_names(Settings), *encoder_arguments(list(MIXINGS)), "observation_noise", "n_sensors"]
+    shared += CHANGE_ARGUMENTS if family in (linear, mechanisms) else ()
     check_names(arguments, shared + keyword_names(family))
     draw_encoder = choose_encoder(arguments, list(MIXINGS))
     noise = check_number("observation_noise", arguments.get("observation_noise", 0), 0, MAX_DEVIATION)
@@ -178,7 +182,15 @@ def make_world(family: Family, arguments: dict[str, Any]) -> SimulatedWorld:
             f"observation_noise={noise:g} is for observations that are vectors, and these are images. "
             "Leave it out, or add noise to the pixels with a wrapper."
         )
-    return SimulatedWorld(dynamics=dynamics, encoder=encoder, observation_noise=noise)
+    world = SimulatedWorld(dynamics=dynamics, encoder=encoder, observation_noise=noise)
+    change = arguments_for(draw_change, arguments)
+    return changed_world(world, settings.world_seed, **change) if change else world
+
+
+def changed_world(parent: SimulatedWorld, world_seed: int, **change: Any) -> SimulatedWorld:
+    """Return the parent, with its own encoder, after the change that `draw_change` draws or refuses."""
+    dynamics, changed = draw_change(parent.dynamics, world_seed, **change)
+    return replace(parent, dynamics=dynamics, redrawn=tuple(np.flatnonzero(changed).tolist()))
 
 
 def _observable(

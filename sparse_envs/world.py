@@ -34,12 +34,19 @@ class World(ABC):
         encoder: how a state becomes an observation.
         observation_noise: the deviation of the independent Gaussian noise on each observation.
         unique_truth: whether a sparse model must also be aligned with the latents to count as solved.
+        redrawn: the latents whose mechanisms `n_changed` has redrawn. `changed` is their mask.
     """
 
     dynamics: WorldDynamics
     encoder: Encoder
     observation_noise: float = 0.0
     unique_truth: bool = True
+    redrawn: tuple[int, ...] = ()
+
+    @property
+    def changed(self) -> BoolArray:
+        """`(n_latents,)`: which latents have other mechanisms than in the world without `n_changed`."""
+        return np.isin(np.arange(self.n_latents), self.redrawn)
 
     @property
     def A_s(self) -> Array | None:

@@ -126,6 +126,11 @@ def draw_mechanisms(stream: np.random.RandomState, graph: BoolArray, **fields: A
     return None
 
 
+def draw_curves(stream: np.random.RandomState, n_curves: int) -> Curves:
+    """Draw curves like those of `draw_mechanisms`, without a screen."""
+    return _curves(_draw_parameters(stream, n_curves))
+
+
 def _draw_pairs(stream: np.random.RandomState, edges: IntArray, n_latents: int) -> IntArray:
     """Return two edges into each of half of the latents, leaving out any latent with one parent."""
     children = stream.permutation(n_latents)[: (n_latents + 1) // 2]

@@ -9,10 +9,13 @@ import numpy as np
 import psutil
 import pytest
 
+from sparse_baselines import controls
 from sparse_envs import ground_truth
-from sparse_harness import Model, Problem, load_records, score
+from sparse_harness import Model, Problem, load_records, score, task_env
 from sparse_harness.running.evaluate import run_here
-from sparse_harness.tasks.task import Task
+from sparse_harness.tasks.task import Task, run_seeds
+from sparse_harness.tracks.registry import open_trial
+from sparse_harness.tracks.suites import find_task
 
 # Runs a command, and prints the peak memory of its worker in MB and the seconds that the command took.
 WATCHED = """
@@ -121,3 +124,14 @@ def test_a_window_of_20_images(benchmark, folder):
     peak_mb, seconds = benchmark.pedantic(watched_run, args=[20_000, settings, 4, 20])
     print(f"\nThe whole command takes {seconds:.1f} s, and its worker peaks at {peak_mb:.0f} MB")
     assert peak_mb < 4096
+
+
+@pytest.mark.parametrize(
+    ("name", "limit_s"),
+    [("change-10", 5), ("change-40", 5), ("change-mechanisms", 5), ("change-sprites", 20)],
+)
+def test_a_run_of_the_transfer_track(name, limit_s, ratio, benchmark):
+    trial = open_trial(find_task(name), run_seeds("dev", name, 0))
+    model = controls.pca(trial.problem())
+    ratio(lambda: trial.judge(model), least_squares(task_env(name)), rounds=3)
+    assert benchmark.stats.stats.min < limit_s

@@ -20,6 +20,10 @@ CASES = [
     ("SparseLinear-v0", {"n_sensors": 3, "observation_noise": 0.1}),
     ("LagLinear-v0", {"observation_noise": 0.1}),
     ("LagNonlinear-v0", {}),
+    ("SparseLinear-v0", {"n_changed": 2, "rewire": True}),
+    ("SparseReach-v0", {"process_noise": 0, "initial_deviation": 0}),
+    ("SparseReach-v0", {"actions": "continuous", "observation_noise": 0.1}),
+    ("SparseReach-v0", {"n_latents": 4, "mixing": "sprites"}),
     ("HiddenRing-v0", {}),
 ]
 

@@ -29,6 +29,7 @@ class AnnealedModel:
         n_restarts: the decoders that are annealed side by side in the last search.
         n_steps: the length of each annealing.
         n_components: as for `standardise_to_variates`, or None to keep the leading principal components.
+        sparsity: whether to search at all.
         starts: gives the episodes' first observations, where the data is a sample that does not show them.
 
     Attributes:
@@ -44,6 +45,7 @@ class AnnealedModel:
         n_restarts: int,
         n_steps: int,
         n_components: int | None = None,
+        sparsity: bool = True,
         starts: Callable[[], Array] | None = None,
     ) -> None:
         self.decoder: Array = np.zeros((1, n_obs))
@@ -52,6 +54,7 @@ class AnnealedModel:
         self._n_restarts = n_restarts
         self._n_steps = n_steps
         self._n_components = n_components
+        self._sparsity = sparsity
         self._starts = starts
         self._searched_at = 0.0
 
@@ -85,11 +88,16 @@ class AnnealedModel:
                 return {}
             raise
         n_restarts, n_cycles = (self._n_restarts, MAX_CYCLES) if progress == 1 else (1, 1)
-        found = search(objective, self._rng, n_restarts=n_restarts, n_steps=self._n_steps, n_cycles=n_cycles)
+        found: Array = np.eye(len(basis))
+        if self._sparsity:
+            found = search(
+                objective, self._rng, n_restarts=n_restarts, n_steps=self._n_steps, n_cycles=n_cycles
+            )
         rows = found @ basis
         rows /= np.sqrt(Steps.of(standard_data).mapped(rows).all_features().var(axis=0).mean())
         self.decoder = standard.decoder(rows)
-        dynamics = _fit_on_support(Steps.of(standard_data).mapped(rows), objective.support(found))
+        support = objective.support(found) | (not self._sparsity)
+        dynamics = _fit_on_support(Steps.of(standard_data).mapped(rows), support)
         self._dynamics = standard.dynamics(dynamics, rows)
         steps = Steps.of(data).mapped(self.decoder)
         errors = steps.after - self._dynamics.predict(steps.before, steps.inputs)

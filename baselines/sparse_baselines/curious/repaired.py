@@ -6,7 +6,7 @@ from sparse_baselines._shared.variates import check_components
 from sparse_baselines.curious.agent import ExpectedError, RepairedAgent
 from sparse_baselines.curious.annealed_model import AnnealedModel
 from sparse_baselines.curious.loop import MAX_COLUMNS, Buffer, check_columns, steps_per_update, train
-from sparse_envs import check_count, check_number
+from sparse_envs import check_count, check_flag, check_number
 from sparse_harness import Model, Problem
 
 N_UPDATES = 50
@@ -25,6 +25,7 @@ def learn_plus(
     discount: float = 0.8,
     buffer_size: int = 20_000,
     n_components: int | None = None,
+    sparsity: bool = True,
 ) -> Model:
     """Volodin's loop, repaired: a log-determinant penalty, annealed restarts, and curiosity that lasts.
 
@@ -35,6 +36,7 @@ def learn_plus(
         discount: the agent's own, if it is below the problem's. A short view steadies REINFORCE.
         n_components: how many principal components the decoder reads, up to 256. It keeps their best
             predicted mixtures. With this setting, observations too wide for the agent are played uniformly.
+        sparsity: without it, the model stays in the white basis of the first stage, with every entry.
 
     Raises:
         ValueError: if a setting is out of range.
@@ -56,6 +58,7 @@ def learn_plus(
         n_restarts=check_count("n_restarts", n_restarts, 1, 1024),
         n_steps=check_count("n_annealing_steps", n_annealing_steps, 1, 1_000_000),
         n_components=n_components,
+        sparsity=check_flag("sparsity", sparsity),
         starts=None if buffer is None else buffer.starts,
     )
     agent = RepairedAgent(

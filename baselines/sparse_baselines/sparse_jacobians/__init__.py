@@ -12,7 +12,7 @@ from sparse_baselines._shared.neural.predictable import Residual, train_decoder
 from sparse_baselines._shared.neural.training import seeded
 from sparse_baselines.sparse_jacobians.mechanisms import Mechanisms
 from sparse_baselines.sparse_jacobians.search import sparsest_basis
-from sparse_envs import check_count, check_number
+from sparse_envs import check_count, check_flag, check_number
 from sparse_harness import Model, Problem
 
 WIDTH = 64
@@ -23,13 +23,16 @@ N_PROBED_ROWS = 2048
 LEARNING_RATE = 0.004
 
 
-def learn(problem: Problem, *, n_steps: int = 800, n_layers: int = 5, threshold: float = 0.15) -> Model:
+def learn(
+    problem: Problem, *, n_steps: int = 800, n_layers: int = 5, threshold: float = 0.15, sparsity: bool = True
+) -> Model:
     """Non-linear latents and dynamics, in the basis where the mechanisms read the fewest parents.
 
     Args:
         n_steps: of the optimiser in each of the three rounds. All other work is in proportion.
         n_layers: of the flow that flattens the observations, from 0 to 16.
         threshold: an edge is kept if replacing its parent's value moves its child by this many deviations.
+        sparsity: without it, the same rounds run with no search for a basis, and with every edge.
 
     Raises:
         ValueError: if a setting is out of range.
@@ -38,6 +41,7 @@ def learn(problem: Problem, *, n_steps: int = 800, n_layers: int = 5, threshold:
     check_count("n_steps", n_steps, 3)
     check_count("n_layers", n_layers, 0, 16)
     check_number("threshold", threshold, 0)
+    check_flag("sparsity", sparsity)
     data = components_of(collect_steps(problem), problem.n_latents)
     with seeded(problem.seed):
         layers = grow_flow(data.before, n_layers, 5 * n_steps // 2)
@@ -46,9 +50,11 @@ def learn(problem: Problem, *, n_steps: int = 800, n_layers: int = 5, threshold:
         graph = torch.ones(data.n_latents, data.n_latents + data.inputs.shape[1], dtype=torch.bool)
         # Bent features would need interactions, so a first round without any straightens them.
         mechanisms = _train(data, decoder, graph, n_steps, n_hidden=0, whiteness=0.5)
-        _sparsen(data, decoder, mechanisms, n_steps // 3)
+        if sparsity:
+            _sparsen(data, decoder, mechanisms, n_steps // 3)
         mechanisms = _train(data, decoder, graph, n_steps)
-        graph = _sparsen(data, decoder, mechanisms, n_steps // 3) > threshold
+        if sparsity:
+            graph = _sparsen(data, decoder, mechanisms, n_steps // 3) > threshold
         mechanisms = _train(data, decoder, graph, n_steps)
     return data.model(decoder, mechanisms)
 

@@ -24,7 +24,7 @@ def report(
         bool, typer.Option("--published", help="Add the leaderboards' entries, on the same worlds.")
     ] = False,
     plot: Annotated[
-        Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders, or the sweeps' curves.")
+        Path | None, typer.Option(metavar="PICTURE", help="Also draw the ladders, or any curves.")
     ] = None,
 ) -> None:
     """Print the scores in results files, with deviations and 95% intervals."""
@@ -42,14 +42,21 @@ def report(
 
 
 def show(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A results file.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="A results file, or several of the transfer track."),
+    ],
     out: Annotated[Path, typer.Option(metavar="PICTURE", help="Where to save it: .png, .pdf, .svg or .jpg.")],
     task: Annotated[str | None, typer.Option(metavar="T", help="Needed if the file has several.")] = None,
     world: Annotated[int | None, typer.Option(metavar="N", help="By default, the first in the file.")] = None,
     repeat: Annotated[int, typer.Option(metavar="N", help="Which of the world's repeats.")] = 0,
 ) -> None:
     """Draw one run: its graphs, its matrices beside the truth, and its training curves."""
+    from sparse_harness.reporting.curves import save_runs_together
     from sparse_harness.reporting.plots import save_picture
 
-    record = save_picture(file, out, task=task, world=world, repeat=repeat)
+    if len(files) == 1:
+        record = save_picture(files[0], out, task=task, world=world, repeat=repeat)
+    else:
+        record = save_runs_together(files, out, task=task, world=world, repeat=repeat)
     typer.echo(f"Drew world {record.world} in {out}.")

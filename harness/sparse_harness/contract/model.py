@@ -50,6 +50,8 @@ class Model:
         bias: `(n_features,)`; zero by default.
         transition: `transition(features, inputs) -> next features`, batched, in place of the matrices: a
             callable on arrays, or a torch module. The harness reads its graph off what it returns.
+        adapt: `adapt(features, inputs, next_features)`, which returns a transition or a `Dynamics` for a
+            changed world, given a few of its steps. Only the transfer track calls it, many times over.
         policy: `policy(observations, masks) -> actions`, batched. Its return is shown, and not ranked.
         refit: whether the matrices are only for the caller's own use. The harness then sets them aside, and
             scores the model as one without matrices.
@@ -59,7 +61,9 @@ class Model:
             matrices beside a transition, or a window that its decoder cannot read.
     """
 
-    window = 1  # Models that 0.1.0 saved have none of their own.
+    # Models that 0.1.0 saved have neither of these.
+    window = 1
+    adapt: Callable[[Array, Array, Array], Any] | None = None
 
     def __init__(
         self,
@@ -70,6 +74,7 @@ class Model:
         action_matrix: ArrayLike | None = None,
         bias: ArrayLike | None = None,
         transition: Callable[[Any, Any], Any] | None = None,
+        adapt: Callable[[Array, Array, Array], Any] | None = None,
         policy: Policy | None = None,
         refit: bool = False,
     ) -> None:
@@ -80,15 +85,18 @@ class Model:
             self.window = check_count("window", window, 1)
         except ValueError as error:
             raise InvalidModel(str(error)) from None
-        if window > 1 and not _takes_two(decoder):
+        if window > 1 and not _takes(decoder, 2):
             raise InvalidModel(
                 "With a window above 1, the decoder must be a function: decoder(observations, inputs)."
             )
         if policy is not None and not callable(policy):
             raise InvalidModel("The policy must be a function: policy(observations, masks) -> actions.")
+        if adapt is not None and not _takes(adapt, 3):
+            raise InvalidModel("adapt must be a function: adapt(features, inputs, next_features).")
+        self.adapt = adapt
         self.policy = policy
         self.refit = refit
-        if transition is not None and not _takes_two(transition):
+        if transition is not None and not _takes(transition, 2):
             raise InvalidModel("The transition must be a function: transition(features, inputs) -> features.")
         if transition is not None and state_matrix is not None:
             raise InvalidModel("Give a transition or the matrices, not both.")
@@ -193,6 +201,24 @@ def checked_model(returned: Any) -> Model:
     return returned
 
 
+def adapted_model(model: Model, features: Array, inputs: Array, next_features: Array) -> Model:
+    """Return the model's decoder with the dynamics that its `adapt` gives for these steps.
+
+    Raises:
+        InvalidModel: unless that is a transition or a `Dynamics`.
+    """
+    assert model.adapt is not None
+    returned = model.adapt(features.copy(), inputs.copy(), next_features.copy())
+    if isinstance(returned, Dynamics):
+        return Model(model.decoder, window=model.window, **returned._asdict())
+    if not callable(returned):
+        raise InvalidModel(
+            f"adapt returned a {type(returned).__name__}. Return a function, transition(features, inputs), "
+            "or a sparse_harness.Dynamics."
+        )
+    return Model(model.decoder, window=model.window, transition=returned)
+
+
 def check_window(model: Model, most: int) -> None:
     """Raise `InvalidModel` if the model reads more than the `most` frames that its task allows."""
     if model.window > most:
@@ -232,10 +258,10 @@ def _newest(observations: Any, inputs: Any, window: int) -> list[Any]:
     return [frames.reshape(len(inputs), window, frames.shape[1]), inputs[:, 1 - window :]]
 
 
-def _takes_two(function: Any) -> bool:
-    """Whether it can be called with two arguments, as far as its signature shows."""
+def _takes(function: Any, n_arguments: int) -> bool:
+    """Whether it can be called with that many arguments, as far as its signature shows."""
     try:
-        inspect.signature(function).bind(None, None)
+        inspect.signature(function).bind(*[None] * n_arguments)
     except TypeError:
         return False
     except ValueError:  # Compiled functions may have no signature.

@@ -14,7 +14,7 @@ from sparse_harness.contract.model import Model
 from sparse_harness.contract.windows import flat_rows
 from sparse_harness.errors import UsageError
 from sparse_harness.tracks.decoding import DISAGREEMENT
-from sparse_harness.tracks.trial import Trial
+from sparse_harness.tracks.trial import Outcome, Trial
 
 # This many rows stand twice, at places that differ from world to world.
 N_TWINS = 256
@@ -40,16 +40,18 @@ def questions(trial: Trial, rng: np.random.Generator) -> Array:
                 rows[name] = row.copy()
         return np.zeros((len(observations), 1))
 
-    trial.judge(model_of_rows(note, trial.spec.window))
+    judge_rows(trial, note)
     distinct = list(rows.values())
     twins = rng.choice(len(distinct), min(N_TWINS, len(distinct)), replace=False)
     order = rng.permutation(np.append(np.arange(len(distinct)), twins))
     return np.array([distinct[index] for index in order])
 
 
-def model_of_rows(decoder: Callable[[Array], Array], window: int) -> Model:
-    """Return the model whose decoder reads the rows that `questions` gives."""
-    return Model(decoder if window == 1 else lambda *parts: decoder(flat_rows(*parts)), window=window)
+def judge_rows(trial: Trial, decoder: Callable[[Array], Array]) -> Outcome:
+    """Score a decoder that reads the rows that `questions` gives, and knows no others."""
+    window = trial.spec.window
+    model = Model(decoder if window == 1 else lambda *parts: decoder(flat_rows(*parts)), window=window)
+    return (trial.judge_table or trial.judge)(model)
 
 
 def first_places(rows: Array) -> IntArray:

@@ -20,7 +20,7 @@ from sparse_harness.outside.exporting import OUTSIDE_CODE, key_hash, quiet_trial
 from sparse_harness.outside.questions import (
     MAX_TWIN_DIFFERENCE,
     first_places,
-    model_of_rows,
+    judge_rows,
     table_decoder,
     twin_difference,
     unsteady_feature,
@@ -123,7 +123,7 @@ def score_run(plan: Plan, run: RunId, path: Path) -> Result:
     steps = len(trial.problem().collect())
     stale = UsageError(f"{test} does not hold the observations of this world. Export again.")
     try:
-        outcome = trial.judge(model_of_rows(table_decoder(rows, features[firsts], stale), trial.spec.window))
+        outcome = judge_rows(trial, table_decoder(rows, features[firsts], stale))
     except InvalidModel as error:
         raise UsageError(f"{path} cannot be scored. {error}") from None
     fields = outcome.scores | {"steps": steps} | machine_fields()

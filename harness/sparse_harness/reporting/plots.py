@@ -75,11 +75,8 @@ def ladders_figure(boards: list[Board]) -> Figure:
     metrics = board.headline
     n_columns = min(len(board.ladders), _LADDERS_PER_ROW)
     n_rows = math.ceil(len(board.ladders) / n_columns) * len(metrics)
-    width = max(2.6 * n_columns, 4.5)
-    names = [brief(row.result.name) for row in board.rows]
-    n_keys = max(int(width / (0.8 + 0.1 * max(map(len, names)))), 1)
-    height = 2.2 * n_rows + 0.25 * math.ceil(len(names) / n_keys) + 0.3
-    figure = new_figure(width, height)
+    names = [row.result.name for row in board.rows]
+    figure, n_keys = grid_figure(n_rows, n_columns, names)
     for number, ladder in enumerate(board.ladders):
         band, column = divmod(number, n_columns)
         for row, metric in enumerate(metrics, band * len(metrics)):
@@ -87,12 +84,25 @@ def ladders_figure(boards: list[Board]) -> Figure:
             draw_panel(axes, board, ladder, metric)
             if metric is metrics[0]:
                 axes.set_title(textwrap.fill(brief(ladder.name), 22), parse_math=False)
+    add_legend(figure, names, n_keys)
+    return figure
+
+
+def grid_figure(n_rows: int, n_columns: int, names: list[str]) -> tuple[Figure, int]:
+    """Return a figure with room for a grid of panels and a legend, and the legend's number of columns."""
+    width = max(2.6 * n_columns, 4.5)
+    n_keys = max(int(width / (0.8 + 0.1 * max(len(brief(name)) for name in names))), 1)
+    return new_figure(width, 2.2 * n_rows + 0.25 * math.ceil(len(names) / n_keys) + 0.3), n_keys
+
+
+def add_legend(figure: Figure, names: list[str], n_keys: int) -> None:
+    """Name the lines of the first panel, below all the panels."""
+    labels = list(map(brief, names))
     legend = figure.legend(
-        figure.axes[0].lines, names, loc="outside lower center", ncols=n_keys, frameon=False
+        figure.axes[0].lines, labels, loc="outside lower center", ncols=n_keys, frameon=False
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    return figure
 
 
 def draw_panel(axes: Axes, board: Board, ladder: Ladder, metric: Metric) -> None:

@@ -77,8 +77,13 @@ class _BoardReport(Report):
         return [row for board in self._boards for row in flat_rows(board, self._against)]
 
     def figure(self) -> "Figure":
-        from sparse_harness.reporting.plots import ladders_figure  # matplotlib is slow to load.
+        # matplotlib is slow to load.
+        from sparse_harness.reporting.curves import curves_figure
+        from sparse_harness.reporting.plots import ladders_figure
 
+        with_curves = [board for board in self._boards if board.track.curve]
+        if len(with_curves) == 1 and not any(board.ladders for board in self._boards):
+            return curves_figure(with_curves[0])
         return ladders_figure(self._boards)
 
     def _tables(self) -> list[Table]:

@@ -22,6 +22,7 @@ _SHIPPED = (
     "paper.toml",
     "mechanisms.toml",
     "memory.toml",
+    "transfer.toml",
     "real.toml",
     "value.toml",
 )

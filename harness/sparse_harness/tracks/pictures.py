@@ -7,12 +7,13 @@ from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from sparse_envs.arrays import Array
 from sparse_harness.text import printable
-from sparse_harness.tracks.track import Panel
+from sparse_harness.tracks.track import Curve, Panel
 from sparse_harness.tracks.trial import CURVE_PREFIX
 
 
@@ -74,6 +75,16 @@ def _curves(place: SubFigure, curves: Mapping[str, Array], n_rows: int) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         if len(values) and 0 < 100 * values.min() < values.max():
             axes.set_yscale("log")
+
+
+def style_curve(axes: Axes, curve: Curve) -> None:
+    """Give a panel the axes of a track's curve."""
+    axes.set_xscale("log")
+    axes.set_xticks(curve.steps, map(str, curve.steps))
+    axes.minorticks_off()
+    axes.set(xlabel=curve.steps_label, ylabel=curve.share_label, ylim=(-0.05, 1.05))
+    axes.grid(axis="y", alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
 
 
 N_TRACES = 6

@@ -7,11 +7,12 @@ from sparse_harness.errors import unknown
 from sparse_harness.tasks.task import Seeds, Task
 from sparse_harness.tracks.recovery.track import RECOVERY
 from sparse_harness.tracks.track import Track
+from sparse_harness.tracks.transfer.track import TRANSFER
 from sparse_harness.tracks.trial import Trial
 from sparse_harness.tracks.value.track import VALUE
 
 _INSTALLED = [entry.load() for entry in entry_points(group="sparse_envs.tracks")]
-TRACKS: dict[str, Track] = {track.name: track for track in (RECOVERY, VALUE, *_INSTALLED)}
+TRACKS: dict[str, Track] = {track.name: track for track in (RECOVERY, TRANSFER, VALUE, *_INSTALLED)}
 # Holds the `learn` of the supervised reference, for every track whose trials can be labelled.
 SUPERVISED_MODULE = "sparse_harness.tracks.recovery.supervised.learner"
 

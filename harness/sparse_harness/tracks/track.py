@@ -73,6 +73,15 @@ class Panel(NamedTuple):
     draw: Callable[["Axes"], object]
 
 
+class Curve(NamedTuple):
+    """A metric that holds a share after each of some numbers of steps, and the labels of its two axes."""
+
+    metric: str
+    steps: tuple[int, ...]
+    steps_label: str
+    share_label: str
+
+
 class Options(BaseModel):
     """The keys that a track adds to its tasks in a suite file. A subclass declares them, with defaults."""
 
@@ -98,6 +107,7 @@ class Track:
         beside: the metrics that tables show beside it.
         exported: the metrics that CSV and JSON files give for each task.
         occasional: the metrics that only some runs have. Reports show them side by side, where any run does.
+        curve: what pictures of several learners draw, unless their tasks form ladders.
         open_trial: builds the world of a run.
         check_task: raises `UsageError` for a task that it cannot run, before any run starts.
         make_env: builds the environment of a run, or raises `UsageError` if it has none.
@@ -123,6 +133,7 @@ class Track:
     beside: Sequence[Metric] = ()
     exported: Sequence[Metric] = ()
     occasional: Sequence[Metric] = ()
+    curve: Curve | None = None
     open_trial: Callable[[Task, Seeds], Trial]
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None
     make_env: Callable[[Task, Seeds], gym.Env[Any, Any]] | None = None

@@ -49,6 +49,8 @@ class Trial:
         references: for each reference that needs no training, the function that runs and scores it.
         labelled: opens the trial of the `supervised` reference, if the track has one.
         labels: in that trial, the keyword arguments that tell the learner the truth about its steps.
+        judge_table: where the rows that `judge` asks about depend on its answers, a judge without those
+            questions. It scores features that outside code wrote beforehand.
     """
 
     spec: ProblemSpec
@@ -57,6 +59,7 @@ class Trial:
     references: Mapping[str, Callable[[], Outcome]] = field(default_factory=dict)
     labelled: Callable[[], "Trial"] | None = None
     labels: Mapping[str, Any] = field(default_factory=dict)
+    judge_table: Callable[[Model], Outcome] | None = None
 
     def problem(self) -> Problem:
         """Pose the trial to a learner in this process."""

@@ -11,6 +11,7 @@ from sparse_harness.tasks.task import PUBLIC_KEY, Seeds, run_seeds
 from sparse_harness.tracks.recovery.trials.simulated import task_world
 from sparse_harness.tracks.registry import open_trial
 from sparse_harness.tracks.suites import shipped_suites, shipped_tasks
+from sparse_harness.tracks.transfer.trial import task_changes
 from sparse_harness.tracks.value.trial import load_truth
 
 PINS = Path(__file__).parents[2] / "fixtures" / "released_tasks.json"
@@ -28,6 +29,11 @@ def world_parts(task, seeds):
     if task.recording:
         data = open_trial(task, seeds).problem().collect()
         return [data.observations, data.inputs, data.next_observations]
+    if task.track == "transfer":
+        changing = task_changes(task, seeds)
+        probes = changing.world.probes(100, np.random.RandomState(0))
+        changed = changing.draw(0).transition(probes.states, probes.inputs)
+        return [changing.world.encode(probes.states[:3]), *probes, changed]
     world = task_world(task, seeds)
     parts = [world.A_s, world.A_a, world.E, world.encode(np.ones(world.n_latents))]
     if world.A_s is None and world.graph is not None:

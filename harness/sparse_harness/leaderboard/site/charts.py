@@ -21,6 +21,7 @@ from matplotlib.ticker import NullLocator
 
 from sparse_harness.leaderboard.boards import SuiteBoard
 from sparse_harness.leaderboard.site import places
+from sparse_harness.reporting.curves import draw_curves
 from sparse_harness.reporting.plots import draw_panel, style_scores
 from sparse_harness.reporting.statistics.standings import Board, Ladder, Standing, find_ladders
 from sparse_harness.reporting.tables.cells import seconds
@@ -121,6 +122,16 @@ def ladder_pictures(each: SuiteBoard, climbs: list[Climb]) -> Iterator[tuple[str
                 axes.text(rung, 1.03, "open", ha="center", va="bottom", transform=axes.get_xaxis_transform())
             picture = svg_bytes(figure)
         yield places.ladder_picture(each.suite.name, ladder.name, metric.name, theme), picture
+
+
+def curve_pictures(each: SuiteBoard) -> Iterator[tuple[str, bytes]]:
+    """Yield the path and the content of the learners' curves over all tasks, if the track has a curve."""
+    for theme in _INKS if each.board.track.curve else ():
+        with site_style(_INKS[theme]):
+            figure = Figure(figsize=_PANEL_INCHES)
+            draw_curves(figure.add_axes((0.2, 0.19, 0.78, 0.78)), each.board, each.board.tasks)
+            picture = svg_bytes(figure)
+        yield places.curve_picture(each.suite.name, theme), picture
 
 
 def time_chart(each: SuiteBoard) -> Chart | None:

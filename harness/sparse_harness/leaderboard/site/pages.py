@@ -15,7 +15,13 @@ from sparse_harness.leaderboard.boards import SuiteBoard, headline
 from sparse_harness.leaderboard.entries import RECORDS
 from sparse_harness.leaderboard.reproducing import quote
 from sparse_harness.leaderboard.site import grids, places
-from sparse_harness.leaderboard.site.charts import Climb, find_climbs, ladder_pictures, time_chart
+from sparse_harness.leaderboard.site.charts import (
+    Climb,
+    curve_pictures,
+    find_climbs,
+    ladder_pictures,
+    time_chart,
+)
 from sparse_harness.leaderboard.site.entry_page import authorship, entry_facts
 from sparse_harness.leaderboard.site.places import File
 from sparse_harness.leaderboard.site.task_page import task_facts, world_pictures
@@ -99,6 +105,7 @@ def _board_files(renderer: _Renderer, each: SuiteBoard, climbs: list[Climb]) -> 
     suite = each.suite.name
     yield renderer.page(places.board_page(suite), "board.html", each=each, chart=time_chart(each))
     yield from ladder_pictures(each, climbs)
+    yield from curve_pictures(each)
     for row in each.board.rows:
         path = places.entry_page(suite, row.result.name)
         yield renderer.page(path, "entry.html", **entry_facts(each, row, renderer.repository_url))

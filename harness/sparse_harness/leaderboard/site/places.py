@@ -41,6 +41,11 @@ def ladder_picture(suite: str, ladder: str, metric: str, theme: str) -> str:
     return f"{suite}/{slug(ladder)}.{metric}.{theme}.svg"
 
 
+def curve_picture(suite: str, theme: str) -> str:
+    """Return the path of the curves of a suite's learners, for one theme."""
+    return f"{suite}/curves.{theme}.svg"
+
+
 def write_site(files: Iterable[File], out: Path) -> Path:
     """Write the files, and return the first page. The earlier site stays until all of the new one is on disk.
 

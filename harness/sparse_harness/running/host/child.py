@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from sparse_harness.contract.ledger import Recording
-from sparse_harness.contract.model import Model
+from sparse_harness.contract.model import Model, adapted_model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
@@ -55,9 +55,12 @@ def serve_run(wire: Wire, watch: Watch) -> None:
             _check(checks, **request)
         model = _learn(wire, watch, **request)
         _send_model(wire, model)
+        adapted = model
         while (message := wire.receive()).kind != "end":
             with _reporting(watch, wire):
-                arrays, fields = _answer(model, message)
+                if message.kind == "adapt":
+                    adapted = adapted_model(model, *message.arrays)
+                arrays, fields = _answer(model, adapted, message)
             wire.send("answer", arrays, **fields)
     except ConnectionLost:
         raise
@@ -119,16 +122,20 @@ def _send_progress(wire: Wire, problem: Problem) -> None:
 def _send_model(wire: Wire, model: Model) -> None:
     dynamics = model.claimed_dynamics or (None, None, None)
     matrix = None if callable(model.decoder) else np.asarray(model.decoder, dtype=float)
-    has = {"has_transition": model.transition is not None, "has_policy": model.policy is not None}
+    has = {f"has_{part}": getattr(model, part) is not None for part in ("transition", "adapt", "policy")}
     wire.send("model", [matrix, *dynamics], window=model.window, **has)
 
 
-def _answer(model: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
-    """Return the arrays and the fields that answer a request to save, to predict, to act or to decode."""
+def _answer(model: Model, adapted: Model, message: Message) -> tuple[list[Any], dict[str, Any]]:
+    """Return the arrays and the fields that answer a request to save, predict, adapt, act or decode."""
     if message.kind == "save":
         return [np.frombuffer(pickle_model(model), np.uint8)], {}
     if message.kind == "predict":
         return [model.predict(*message.arrays)], {}
+    if message.kind == "adapt":
+        return list(adapted.dynamics or ()), {}
+    if message.kind == "predict_adapted":
+        return [adapted.predict(*message.arrays)], {}
     if message.kind == "act":
         assert model.policy is not None
         actions = np.asarray(as_numpy(model.policy(*message.arrays)))

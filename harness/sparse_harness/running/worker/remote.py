@@ -8,7 +8,7 @@ from scipy import sparse
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.contract.ledger import Ledger
-from sparse_harness.contract.model import Model
+from sparse_harness.contract.model import Dynamics, Model
 from sparse_harness.running.learners.watching import Used
 from sparse_harness.running.processes.wire import ConnectionLost, Message, Wire
 from sparse_harness.running.worker.serving import StepServer
@@ -80,6 +80,7 @@ class RemoteLearner:
             action_matrix=action_matrix,
             bias=bias,
             transition=self._predict if message.fields.get("has_transition") else None,
+            adapt=self._adapt if message.fields.get("has_adapt") else None,
             policy=self._act if message.fields.get("has_policy") else None,
         )
 
@@ -110,6 +111,13 @@ class RemoteLearner:
 
     def _predict(self, features: Array, inputs: Array) -> Any:
         return self._ask("predict", features, inputs).arrays[0]
+
+    def _adapt(self, features: Array, inputs: Array, next_features: Array) -> Any:
+        """A transition stays in the learner's process, which keeps only the latest."""
+        arrays = self._ask("adapt", features, inputs, next_features).arrays
+        if len(arrays) == len(Dynamics._fields):
+            return Dynamics(*arrays)
+        return lambda features, inputs: self._ask("predict_adapted", features, inputs).arrays[0]
 
     def _act(self, observations: Array, masks: BoolArray) -> Any:
         return self._ask("act", observations, masks).arrays[0]

@@ -54,8 +54,8 @@ _MIXINGS = {
 }
 
 
-def explain_task(task: Task) -> list[str]:
-    """Return paragraphs on how the task's world moves, how it is seen, and what counts as success."""
+def explain_world(task: Task) -> list[str]:
+    """Return paragraphs on how the task's world moves, and how it is seen."""
     paragraphs = [
         _DYNAMICS.get(task.env),
         _MIXINGS.get(str(task.settings.get("mixing", "leaky" if task.env in _TEMPORAL else "linear"))),
@@ -68,7 +68,7 @@ def explain_task(task: Task) -> list[str]:
         paragraphs.append(f"A decoder may read the last {window} frames, and the actions between them.")
     if RecoveryOptions.of(task).hide_n_latents:
         paragraphs.append("It is not told how many latents there are.")
-    return [*filter(None, paragraphs), _goal(task)]
+    return list(filter(None, paragraphs))
 
 
 def _goal(task: Task) -> str:
@@ -178,7 +178,7 @@ RECOVERY = Track(
     is_recording=_is_recording,
     recordings_rank_by="recovery",  # No run on a recording is solved.
     draw=_draw,
-    explain_task=explain_task,
+    explain_task=lambda task: [*explain_world(task), _goal(task)],
     draw_world=_draw_world,
     traits=[
         Trait("explores", "the learner chose actions itself", lambda fields: fields["explored"]),

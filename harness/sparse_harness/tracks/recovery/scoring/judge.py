@@ -1,5 +1,6 @@
 """Says how sparse, how accurate and how close to the truth a model is."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -91,7 +92,7 @@ def judge(model: Model, probes: Probes, data: StepArrays, rules: Rules, rng: np.
     needs_fit = is_linear and not has_dynamics
     extras = [data.observations, data.next_observations, probes.noisy_observations] if needs_fit else []
     parts = [part for part in (*extras, probes.later_observations) if part is not None]
-    alignment, features, others = _decode(model, probes, parts, rng)
+    alignment, features, others = decode_probes(model, probes, parts, rng)
     scores = asdict(Score(**asdict(alignment.summary), fitted_by_harness=needs_fit))
     if graph is None:
         return Outcome(scores | REASONS["no_graph"].fields())
@@ -133,8 +134,8 @@ def _samples(alignment: Alignment, probes: Probes) -> Array:
     return np.array([latents[:N_SAMPLES], matched])
 
 
-def _decode(
-    model: Model, probes: Probes, others: list[Rows], rng: np.random.Generator
+def decode_probes(
+    model: Model, probes: Probes, others: Sequence[Rows], rng: np.random.Generator
 ) -> tuple[Alignment, Array, list[Array]]:
     """Decode the probes together with `others`, so that none can be told apart.
 

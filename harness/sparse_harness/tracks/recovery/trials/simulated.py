@@ -160,7 +160,11 @@ def check_world_task(task: Task, seeds: Seeds) -> World:
 
 def recovery_trial(task: Task, seeds: Seeds) -> Trial:
     """Draw the world of a run, and open its budget."""
-    world = task_world(task, seeds)
+    return world_trial(task, seeds, task_world(task, seeds))
+
+
+def world_trial(task: Task, seeds: Seeds, world: World) -> Trial:
+    """Do as `recovery_trial` does, given the run's world."""
     spec = replace(
         world_spec(world, task.budget),
         n_latents=None if RecoveryOptions.of(task).hide_n_latents else world.n_latents,
