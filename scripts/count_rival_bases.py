@@ -14,9 +14,8 @@ import numpy as np
 from sparse_baselines._shared.arrays import unit_rows
 from sparse_baselines._shared.steps import Steps
 from sparse_baselines._shared.whitening import whiten_features
-from sparse_baselines.basis_search import shears
 from sparse_baselines.basis_search.fit import MIN_ENTRY, System, fit_system
-from sparse_baselines.basis_search.search.local import polish
+from sparse_baselines.basis_search.search import local
 from sparse_envs.dynamics import rival_bases
 from sparse_harness import Model
 from sparse_harness.tasks.task import run_seeds
@@ -35,11 +34,11 @@ def has_confirmed_rival(name: str, index: int) -> bool:
     system = fit_system(steps.mapped(white), MIN_ENTRY)[0]
     truth = unit_rows(np.linalg.inv(white @ world.E))
     with (
-        patch.multiple(shears, PATIENCE=200, PATIENCE_IN_ENTRIES=20_000, MAX_EXCESS=5),
+        patch.multiple(local, PATIENCE=200, PATIENCE_IN_ENTRIES=20_000, MAX_EXCESS=5),
         patch.object(System, "cost", autospec=True, side_effect=System.cost) as visits,
     ):
-        shears.walk(system, polish(system, truth))
-    n_true = np.count_nonzero(system.refit(polish(system, truth))[0])
+        local.walk(system, local.polish(system, truth))
+    n_true = np.count_nonzero(system.refit(local.polish(system, truth))[0])
     for basis in (call.args[1] for call in visits.call_args_list):
         matrix = system.refit(basis)[0]
         if np.count_nonzero(matrix) <= n_true and abs(basis @ truth.T).max(axis=1).min() < 0.999:

@@ -28,17 +28,18 @@ _SIMULATED = (
     "CombinationLock",
     "SparseMechanisms",
 )
-_TEMPORAL = ("LagLinear", "LagNonlinear", "HiddenRing")
+_DEFAULTS = {name: {"mixing": "leaky"} for name in ("LagLinear", "LagNonlinear", "HiddenRing")}
+_DEFAULTS["SparseReach"] = {"actions": "continuous"}  # One push at a time cannot hold a state at its goal.
 
 # Entry points are strings, so that nothing loads before it is made.
-for _name in (*_SIMULATED, *_TEMPORAL, "SparseReach"):
+for _name in (*_SIMULATED, *_DEFAULTS):
     _module = "reach" if _name == "SparseReach" else "envs"
     # These check order and actions themselves, and the two wrappers would cost more than a step.
     gym.register(
         f"{_name}-v0",
         entry_point=f"sparse_envs.{_module}:{_name}Env",
         vector_entry_point=f"sparse_envs.{_module}:{_name}VectorEnv",
-        kwargs={"mixing": "leaky"} if _name in _TEMPORAL else {},
+        kwargs=_DEFAULTS.get(_name, {}),
         order_enforce=False,
         disable_env_checker=True,
     )

@@ -28,6 +28,14 @@ def run_example(folder, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.parametrize(
+    "script", sorted(EXAMPLES.with_name("scripts").glob("*.py")), ids=lambda path: path.name
+)
+def test_a_script_behind_the_manual_still_loads(script, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES.parent)
+    assert runpy.run_path(str(script))["__doc__"]
+
+
 def test_ppo_learns_to_earn_more_and_its_data_solves_the_world(run_example):
     rewards, verdict = run_example("ppo.py").splitlines()
     first, last = (float(word) for word in rewards.split() if word[0].isdigit())

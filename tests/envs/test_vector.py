@@ -21,9 +21,9 @@ CASES = [
     ("LagLinear-v0", {"observation_noise": 0.1}),
     ("LagNonlinear-v0", {}),
     ("SparseLinear-v0", {"n_changed": 2, "rewire": True}),
-    ("SparseReach-v0", {"process_noise": 0, "initial_deviation": 0}),
+    ("SparseReach-v0", {"actions": "discrete", "process_noise": 0, "initial_deviation": 0}),
     ("SparseReach-v0", {"actions": "continuous", "observation_noise": 0.1}),
-    ("SparseReach-v0", {"n_latents": 4, "mixing": "sprites"}),
+    ("SparseReach-v0", {"actions": "discrete", "n_latents": 4, "mixing": "sprites"}),
     ("HiddenRing-v0", {}),
 ]
 
@@ -52,7 +52,7 @@ def test_it_equals_sync_vector_env_across_episode_ends(env_id, arguments, mode, 
     assert_same(native.reset(seed=5), peer.reset(seed=5))
     rng = np.random.default_rng(0)
     for time in range(40):
-        if "actions" in arguments:
+        if arguments.get("actions") == "continuous":
             actions = rng.uniform(-1, 1, native.action_space.shape)
         else:
             actions = rng.integers(min(native.single_action_space.n, 2 + 4 * (time % 2)), size=3)

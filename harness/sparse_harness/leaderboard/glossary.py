@@ -14,7 +14,7 @@ _OPENING = """<!-- Written by `make glossary`. Do not edit it by hand. -->
 # Glossary
 
 These are the words of the manual, the reports and the boards. [Scores](scores.md) and
-[the value track](value-track.md) say exactly how each score is measured.
+[the transfer](transfer.md) and [value](value-track.md) tracks' pages say exactly how each score is measured.
 """
 _BENCHMARK = {
     "world": "One random draw of a task: its hidden dynamics, and the encoder through which they are seen. "
@@ -41,7 +41,8 @@ _BENCHMARK = {
     "run": "One learner on one world of one task. Its result is a record.",
     "suite": "A set of tasks with a number of worlds each.",
     "track": "A kind of task with its own scores. The recovery track asks for the latents and their "
-    "dynamics, and the value track for features that predict returns.",
+    "dynamics, the transfer track for a model that adapts to a change, and the value track for features that "
+    "predict returns.",
     "ladder": "A series of tasks that grow harder in one way.",
     "rung": "A task's place on a ladder, from 1 up. A learner solves a rung when it solves more than half of "
     "its runs there. A rung is open while no ranked entry solves it.",
@@ -94,8 +95,11 @@ class Term(NamedTuple):
 def sections() -> dict[str, list[Term]]:
     """Return the terms under their headings."""
     found = {"The benchmark": [Term(*pair) for pair in _BENCHMARK.items()]}
+    defined: set[str] = set()  # A score that tracks share stands under the first.
     for track in TRACKS.values():
-        found[f"Scores of the {track.name} track"] = [_score(track, each) for each in track.metrics.values()]
+        new = [metric for name, metric in track.metrics.items() if name not in defined]
+        found[f"Scores of the {track.name} track"] = [_score(track, each) for each in new]
+        defined.update(track.metrics)
     traits = [_trait(trait) for track in TRACKS.values() for trait in track.traits]
     return found | {"The boards": [*(Term(*pair) for pair in _BOARDS.items()), *traits]}
 
