@@ -16,7 +16,9 @@ from sparse_harness.tracks.registry import TRACKS
 
 PACKAGES = (sparse_envs, sparse_harness, sparse_baselines)
 # `Transitions.from_table` reads logs, so these lie below the contract. The rest of their folder lies above.
-READING = {f"sparse_harness.logs.{name}" for name in ("tables", "cells", "steps")}
+READING = {
+    f"sparse_harness.logs.{name}" for name in ("tables", "cells", "times", "rates", "repairs", "steps")
+}
 
 
 def names_in(file):

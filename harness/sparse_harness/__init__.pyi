@@ -2,6 +2,7 @@ from .contract.model import Dynamics, Model
 from .contract.problem import Problem
 from .contract.transitions import Transitions
 from .errors import BudgetExhausted, InvalidModel, MissingExtraWarning, Unsupported, UsageError
+from .logs.fitting import LogModel, fit_log
 from .records.finished_runs import load_model, task_env
 from .records.record import Record
 from .records.results_file import load_records
@@ -21,6 +22,7 @@ __all__ = [
     "Dynamics",
     "FeatureScore",
     "InvalidModel",
+    "LogModel",
     "MissingExtraWarning",
     "Model",
     "Problem",
@@ -34,6 +36,7 @@ __all__ = [
     "draw_graph",
     "evaluate",
     "fit_dynamics",
+    "fit_log",
     "load_model",
     "load_records",
     "report",

@@ -129,18 +129,21 @@ class Transitions:
         inputs: str | Iterable[str] = (),
         *,
         episode: str | None = None,
+        time: str | None = None,
         every: int = 1,
         delay: int = 0,
         decimal: str | None = None,
     ) -> "Transitions":
-        """Cut a log into steps. Its rows are samples at a steady rate, in the order of time.
+        """Cut a log into steps. A column or an index of times orders its rows, and sets its gaps and its runs.
 
-        A gap or a bad cell draws a warning with its row and column, and no step crosses it.
+        A gap, a bad cell or a spike draws a warning with its row and column, and no step crosses it.
 
         Args:
-            table: a data frame, or the path of a CSV file of at most 500 MB and 30 million cells.
-            observations, inputs: names of columns. Case and spacing need not match.
-            episode: a column whose value changes where a new episode starts.
+            table: a data frame, or the path of a text file, a workbook or a Parquet file. A list of those is
+                several runs.
+            observations, inputs: names of columns, in any case and spacing, or in a file their numbers from 1.
+            episode: a column whose text labels the episodes.
+            time: the column of times, where that is unclear. `"none"` takes the rows as they stand.
             every: the rows that a step spans, without overlap. Its input is the mean over them.
             delay: the rows that an input takes to act.
             decimal: `"."` or `","`, the decimal mark. By default it is read from the cells.
@@ -150,8 +153,10 @@ class Transitions:
         """
         from sparse_harness.logs.steps import table_steps  # pandas is slow to import.
 
-        options: dict[str, Any] = {"episode": episode, "every": every, "delay": delay, "decimal": decimal}
-        return cls(**table_steps(table, observations, inputs, **options).arguments)
+        steps = table_steps(
+            table, observations, inputs, episode=episode, time=time, every=every, delay=delay, decimal=decimal
+        )
+        return cls(**steps.arguments)
 
     @classmethod
     def _trusted(cls, columns: Mapping[str, Any], observation_shape: tuple[int, ...]) -> "Transitions":

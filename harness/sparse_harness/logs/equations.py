@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparse_envs.arrays import Array
+from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.contract.model import Dynamics, Model
 from sparse_harness.contract.transitions import Transitions
 from sparse_harness.errors import InvalidModel
@@ -14,6 +14,9 @@ from sparse_harness.tracks.recovery.fitting.canonical import PRUNED_BELOW
 from sparse_harness.tracks.recovery.fitting.influence import affine_weights, deviations, edge_strengths
 from sparse_harness.tracks.recovery.fitting.regression import fit_dynamics
 
+# The standard errors in half of a 95% interval.
+N_ERRORS = 2
+MIN_DECAY = 0.03
 MAX_FEATURES = 200
 
 
@@ -77,11 +80,14 @@ class Equations:
         effects: `(n_features, n_features + n_inputs)`, the size of each term against its feature's deviation.
             It is 0 for a term that is left out.
         is_own: whether the learner gave them.
+        margins: `(n_features, n_features + n_inputs + 1)`, half the 95% interval of each weight and then of
+            the constant. None if the learner gave them.
     """
 
     model: Model
     effects: Array
     is_own: bool
+    margins: Array | None = None
 
     @property
     def n_terms(self) -> int:
@@ -109,13 +115,53 @@ def find_equations(basis: Basis, data: Transitions) -> Equations:
         weights = _own_weights(basis, arguments, spread)
     else:
         weights = _fitted_weights(now, data.inputs, later)
-    effects = weights * spread / unit[:, None]
-    weights = np.where(abs(effects) >= floors, weights, 0.0)
-    bias = later.mean(axis=0) - weights @ arguments.mean(axis=0)
-    bias[abs(bias) < floors[:, 0] * unit] = 0
-    state_matrix, action_matrix = np.hsplit(weights, [len(unit)])
-    dynamics = Dynamics(state_matrix, action_matrix, bias)
-    return Equations(Model(basis.decode, **dynamics._asdict()), effects * (weights != 0), is_own)
+    weights = np.where(abs(weights) * spread / unit[:, None] >= floors, weights, 0.0)
+    margins = None
+    if is_own:
+        bias = later.mean(axis=0) - weights @ arguments.mean(axis=0)
+        bias[abs(bias) < 1e-9 * unit] = 0
+    else:
+        kept = weights != 0
+        # A feature's own weight is its decay, which matters in free run even where one step hardly shows it.
+        for index, target in enumerate(later.T):
+            kept[index, index] = True
+            kept[index, index] = (
+                abs(_refit(arguments, target, kept[index])[0][index]) > MIN_DECAY or weights[index, index]
+            )
+        rows = [_refit(arguments, target, row) for target, row in zip(later.T, kept, strict=True)]
+        whole, margins = np.transpose(rows, (1, 0, 2))
+        weights, bias = whole[:, :-1], whole[:, -1]
+    dynamics = Dynamics(weights[:, : len(unit)], weights[:, len(unit) :], bias)
+    return Equations(
+        Model(basis.decode, **dynamics._asdict()), weights * spread / unit[:, None], is_own, margins
+    )
+
+
+def _refit(arguments: Array, target: Array, kept: BoolArray) -> tuple[Array, Array]:
+    """Return the least-squares weights of the kept arguments and a constant, and their margins.
+
+    The margins are White's, which allow for noise of varying spread. A constant within its own is left out.
+    """
+    means, spreads = arguments[:, kept].mean(axis=0), arguments[:, kept].std(axis=0)
+    standard = np.column_stack([(arguments[:, kept] - means) / spreads, np.ones(len(target))])
+    to_units = np.vstack(
+        [np.eye(len(means), len(means) + 1) / spreads[:, None], np.append(-means / spreads, 1)]
+    )
+    solver = np.linalg.pinv(standard, rtol=1e-9)
+    fitted = solver @ (target - target.mean())
+    residuals = target - target.mean() - standard @ fitted
+    weights, margins = np.zeros((2, len(kept) + 1))
+    columns = np.append(kept, True)
+    solver = to_units @ solver
+    weights[columns] = to_units @ fitted
+    weights[-1] += target.mean()
+    margins[columns] = N_ERRORS * np.sqrt(
+        solver**2 @ residuals**2 * len(target) / (len(target) - len(fitted))
+    )
+    if abs(weights[-1]) < max(1.5 * margins[-1], 1e-9 * target.std()):
+        weights[columns] -= weights[-1] * (solver @ solver[-1]) / (solver[-1] @ solver[-1])
+        weights[-1] = 0
+    return weights, margins
 
 
 def _of_transition(basis: Basis, arguments: Array, unit: Array, floors: Array) -> Equations:

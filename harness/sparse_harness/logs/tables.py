@@ -1,17 +1,16 @@
-"""Finds the named columns of a CSV file or a data frame. A file's header is the row that holds the names."""
+"""Reads a file or a data frame as a table, and finds the named columns. A header is the row with the names."""
 
 import csv
-import io
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+import charset_normalizer
 import numpy as np
 import pandas as pd
 
@@ -21,94 +20,295 @@ from sparse_harness.files import user_path
 from sparse_harness.text import printable
 
 MAX_BYTES = 500_000_000
+# A workbook is compressed, and is read whole.
+MAX_WORKBOOK_BYTES = 50_000_000
 MAX_CELLS = 30_000_000
-_SEPARATORS = ",;\t|"
-# The header must lie within this many rows and characters of the start.
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = ",;\t| "
+# The header must lie within this many rows of the start.
 _HEAD_ROWS = 100
-_HEAD_LENGTH = 100_000
+_MAX_LINE = 100_000
 # Before 3.1, pandas may get the last digit wrong unless it is told not to, which would change a task's hash.
 _EXACT: Any = "round_trip" if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else None
-_TIME_TITLE = re.compile(r"^t$|\b(time|timestamp|date|datetime)\b")
-_N_ROWS_READ = 1000
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_POSITION = re.compile(r"(?:column )?([1-9]\d{0,5})")
 _MAX_LISTED = 200
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The cells of the columns that were asked for.
+class Table:
+    """The rows of a log.
 
     Attributes:
-        cells: a series for each name, as the user gave it.
+        frame: the cells, whose columns are numbered from 0. A data frame's index stands after them.
+        titles: of those columns. One without a title has an empty one.
+        positions: of each name that was asked for, as the user gave it.
         row_numbers: what messages call each row: its number in a spreadsheet, or its position in a frame.
+        source: names the file in messages, where there are several.
     """
 
-    cells: dict[Any, "pd.Series[Any]"]
+    frame: pd.DataFrame
+    titles: list[str]
+    positions: dict[Any, int]
     row_numbers: IntArray
+    source: str = ""
+
+    def cells(self, name: Any) -> "pd.Series[Any]":
+        """Return the column of a name."""
+        return self.frame.iloc[:, self.positions[name]]
 
     def place(self, name: Any, row: int) -> str:
         """Say where a cell is, such as "row 12 of the column 'speed'"."""
-        return f"row {self.row_numbers[row]} of the column {name!r:.60}"
+        return f"row {self.row_numbers[row]} of the column {name!r:.60}{self.source}"
+
+    def rows(self, rows: IntArray) -> str:
+        """Name some rows, such as "rows 3, 8, 9, 12, 20 and 4 more"."""
+        listed = ", ".join(map(str, self.row_numbers[rows[:5]]))
+        more = f" and {len(rows) - 5:,} more" * (len(rows) > 5)
+        return f"row{'s' * (len(rows) > 1)} {listed}{more}{self.source}"
 
 
 class _Header(NamedTuple):
-    row: int
-    separator: str
+    """The number of rows above the samples, the columns' titles, and the names' positions among them."""
+
+    n_rows: int
     titles: list[str]
+    positions: dict[Any, int]
 
 
-def read_columns(table: Any, names: Sequence[Any], decimal: str | None) -> Columns:
-    """Pick columns of a CSV file, or of anything that `pandas.DataFrame` takes, or raise a `UsageError`."""
-    if isinstance(table, str | PathLike):
-        return _file_columns(user_path(table), names, decimal)
+def read_table(table: Any, names: Sequence[Any], *, texts: Sequence[Any], decimal: str | None) -> Table:
+    """Read a file, or anything that `pandas.DataFrame` takes, or raise a `UsageError`.
+
+    Args:
+        texts: those of the names whose cells stay as they are written.
+    """
+    if not isinstance(table, str | PathLike):
+        return _of_frame(table, names)
+    path = user_path(table)
+    if not path.is_file():
+        raise UsageError(f"There is no file {str(path)!r}.")
+    kind = path.suffix.lower()
+    most = MAX_WORKBOOK_BYTES if kind in WORKBOOKS else MAX_BYTES
+    if (size := path.stat().st_size) > most:
+        raise UsageError(f"The file has {size:,} bytes, and the limit is {most:,}. Use a part of it.")
+    if kind in (".parquet", ".pq"):
+        return _of_frame(_read_parquet(path), names)
+    frame, header = (
+        _read_workbook(path, names) if kind in WORKBOOKS else _read_text(path, names, texts, decimal)
+    )
+    kept = np.flatnonzero(frame.notna().any(axis=1))
+    return Table(frame.iloc[kept].infer_objects(), header.titles, header.positions, kept + header.n_rows + 1)
+
+
+def plain_name(name: Any) -> str:
+    """Return a name without the differences of case and spacing that spreadsheets and people bring in."""
+    text = unicodedata.normalize("NFKC", str(name)).replace("\N{ZERO WIDTH SPACE}", "")
+    return " ".join(text.replace("_", " ").split()).casefold()
+
+
+def _of_frame(table: Any, names: Sequence[Any]) -> Table:
     if not isinstance(table, pd.DataFrame) and hasattr(table, "columns"):  # Another library's frame.
         table = {title: table[title].to_numpy() for title in table.columns}
     try:
         frame = pd.DataFrame(table)
     except (TypeError, ValueError) as error:
         raise UsageError(
-            f"Expected a data frame or the path of a CSV file, but got a {type(table).__name__} ({error})."
+            f"Expected a data frame or the path of a file, but got a {type(table).__name__} ({error})."
         ) from None
-    positions = _find_columns(names, list(frame.columns))
-    cells = {name: frame.iloc[:, position] for name, position in positions.items()}
-    return Columns(cells, pd.RangeIndex(len(frame)).to_numpy())
+    levels = ["" if name is None or name in frame.columns else name for name in frame.index.names]
+    titles = [*frame.columns, *levels]
+    parts = frame.reset_index(drop=True), frame.index.to_frame(index=False, name=range(len(levels)))
+    cells = pd.concat(parts, axis=1, ignore_index=True)
+    return Table(cells, list(map(str, titles)), _find_columns(names, titles), np.arange(len(frame)))
 
 
-def _file_columns(path: Path, names: Sequence[Any], decimal: str | None) -> Columns:
-    """Return the cells below the header, with rows numbered as in a spreadsheet. Empty rows are left out."""
-    if not path.is_file():
-        raise UsageError(f"There is no file {str(path)!r}.")
-    if (size := path.stat().st_size) > MAX_BYTES:
-        raise UsageError(f"The file has {size:,} bytes, and the limit is {MAX_BYTES:,}. Use a part of it.")
-    # Bytes that are not UTF-8 do no harm in a title, or in a column that nobody asked for.
-    with path.open(encoding="utf-8-sig", errors="backslashreplace") as file:
-        header = _find_header(file.read(_HEAD_LENGTH), names)
-        positions = _find_columns(names, header.titles)
-        frame = _read(file, header, decimal)
-    _warn_if_newest_first(frame, positions.values())
-    kept = np.flatnonzero(frame.notna().any(axis=1))
-    row_numbers = kept + header.row + 2
-    if len(skips := np.flatnonzero(np.diff(kept) > 1)):
-        warnings.warn(
-            f"Empty rows between the samples are skipped, first row {row_numbers[skips[0]] + 1}. If samples "
-            "are missing there, write NaN in such a row, and no step will cross it.",
-            stacklevel=4,
+def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        size = parquet.read_metadata(path)
+        _check_cells(size.num_rows, size.num_columns)
+        return pd.read_parquet(path)
+    except (ArrowException, OSError) as error:
+        raise UsageError(f"The file is damaged, or is no Parquet file ({error}).") from None
+
+
+def _read_workbook(path: Path, names: Sequence[Any]) -> tuple[pd.DataFrame, _Header]:
+    """Read the first of the sheets that hold most of the names."""
+    from python_calamine import CalamineError
+
+    try:
+        options: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
+        sheets = pd.read_excel(path, sheet_name=None, engine="calamine", na_values=[""], **options)
+    except CalamineError as error:
+        raise UsageError(f"The file is damaged, or is no workbook ({error}).") from None
+    heads = {
+        name: sheet.head(_HEAD_ROWS).fillna("").map(str).to_numpy().tolist() for name, sheet in sheets.items()
+    }
+    merits = {name: _merit(rows, names) for name, rows in heads.items()}
+    chosen = max(merits, key=lambda name: (merits[name][0], merits[name][1] > 0))
+    header = _find_header(heads[chosen], names)
+    if sum(merit[0] == len(names) for merit in merits.values()) > 1:
+        warnings.warn(f"Several sheets have these columns. The first, {chosen!r:.60}, is read.", stacklevel=2)
+    return sheets[chosen].iloc[header.n_rows :], header
+
+
+def _read_text(
+    path: Path, names: Sequence[Any], texts: Sequence[Any], decimal: str | None
+) -> tuple[pd.DataFrame, _Header]:
+    fitting = [
+        each.encoding for each in charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=10)
+    ]
+    if not fitting:
+        raise UsageError("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    encoding = min(fitting, key=_ENCODINGS.index).replace("utf_8", "utf_8_sig")
+    with path.open(encoding=encoding) as file:
+        lines = [file.readline(_MAX_LINE) for _ in range(_HEAD_ROWS)]
+        heads = {separator: list(_split(lines, separator)) for separator in _SEPARATORS}
+        separator = max(heads, key=lambda each: _merit([cells for cells, _ in heads[each]], names))
+        header = _find_header([cells for cells, _ in heads[separator]], names)
+        n_lines = heads[separator][header.n_rows - 1][1] if header.n_rows else 0
+        file.seek(0)
+        _check_cells(sum(1 for _ in file) - n_lines, len(header.titles))
+        options = {"decimal": decimal or ".", "dtype": {header.positions[name]: str for name in texts}}
+        return _read_rows(file, header, n_lines, separator, options), header
+
+
+def _split(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]]:
+    """Yield each row's cells, and the number of lines up to its end. A `#` may stand before a header."""
+    tidy = [line.removeprefix("# ") for line in lines if line]
+    if separator == " ":
+        tidy = [" ".join(line.split()) for line in tidy]
+    reader = csv.reader(tidy, delimiter=separator, skipinitialspace=True)
+    try:
+        yield from ((cells, reader.line_num) for cells in reader)
+    except csv.Error:  # A cell that is too long for a header.
+        return
+
+
+def _read_rows(
+    file: TextIO, header: _Header, n_lines: int, separator: str, options: dict[str, Any]
+) -> pd.DataFrame:
+    """Read the rows below the header. If quotes would swallow rows, as ditto marks do, they are plain text."""
+    fault = ""
+    for quoting, n_skipped in ((csv.QUOTE_MINIMAL, header.n_rows), (csv.QUOTE_NONE, n_lines)):
+        file.seek(0)
+        try:
+            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+                frame: pd.DataFrame = pd.read_csv(
+                    file,
+                    sep=r"\s+" if separator == " " else separator,
+                    names=list(range(len(header.titles))),
+                    skiprows=n_skipped,
+                    index_col=False,
+                    quoting=quoting,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    keep_default_na=False,
+                    na_values=[""],
+                    float_precision=_EXACT,
+                    low_memory=False,
+                    **options,
+                )
+        except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
+            fault = fault or str(error).strip()
+            continue
+        if not _has_swallowed_rows(frame, separator):
+            return _without_short_rows(frame) if separator == " " else frame
+    raise UsageError(
+        f"The file's rows do not fit its header ({fault or 'a quote spans rows'}). Put a cell "
+        f"that holds {separator!r} in quotes, and close every quote."
+    )
+
+
+def _has_swallowed_rows(frame: pd.DataFrame, separator: str) -> bool:
+    """Whether a cell of several lines has as many separators as a row does."""
+    texts = (
+        cell for _, cells in frame.items() if cells.dtype.kind == "O" for cell in cells.dropna().tolist()
+    )
+    return any("\n" in text and text.count(separator) >= frame.shape[1] - 1 for text in map(str, texts))
+
+
+def _without_short_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Between spaces, nothing shows which cell of a short row is missing, so none of them can be trusted."""
+    is_short = frame.iloc[:, -1].isna() & frame.iloc[:, 0].notna()
+    if 2 * is_short.sum() > len(frame):
+        raise UsageError(
+            "Spaces separate the cells, and most rows have fewer than the header. Put a name that holds a "
+            "space in quotes, or separate the cells by commas."
         )
-    return Columns({name: frame.iloc[kept, position] for name, position in positions.items()}, row_numbers)
+    return (
+        frame.astype(object).mask(is_short, "a row with too few cells", axis=0) if is_short.any() else frame
+    )
 
 
-def _plain_name(name: Any) -> str:
-    """Return a name without the differences of case and spacing that spreadsheets and people bring in."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").split()).casefold()
+def _check_cells(n_rows: int, width: int) -> None:
+    if n_rows * width > MAX_CELLS:
+        raise UsageError(
+            f"The file has over {MAX_CELLS // width:,} rows of {width} columns, and the limit is "
+            f"{MAX_CELLS:,} cells. Use a part of it."
+        )
 
 
-def _find_columns(names: Sequence[Any], header: Sequence[Any]) -> dict[Any, int]:
-    """Return the position of each name in `header`: of the very name, or else of a like one."""
-    plain = [_plain_name(title) for title in header]
+def _numbers_in(cells: list[str]) -> tuple[int, int]:
+    """Return how many of a row's cells are numbers, and how many are other text."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    n_numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in filled)
+    return n_numbers, len(filled) - n_numbers
+
+
+def _n_named(cells: list[str], names: Sequence[Any]) -> int:
+    """Count the names in a row. Numbers alone are a header only if they count up, as a data frame's do."""
+    plain = list(map(plain_name, cells))
+    filled = list(filter(None, plain))
+    counts_up = any(filled == list(map(str, range(first, first + len(filled)))) for first in (0, 1))
+    n_numbers, n_texts = _numbers_in(cells)
+    if n_numbers > n_texts and not counts_up and all(_POSITION.fullmatch(plain_name(name)) for name in names):
+        return 0
+    return len(set(map(plain_name, names)).intersection(plain))
+
+
+def _merit(rows: list[list[str]], names: Sequence[Any]) -> tuple[int, int]:
+    """Rate a way to read the first rows: by the names that one row holds, and then by the cells' numbers."""
+    n_numbers, n_texts = np.sum([(0, 0), *map(_numbers_in, rows)], axis=0)
+    return max((_n_named(cells, names) for cells in rows), default=0), int(2 * n_numbers - n_texts)
+
+
+def _find_header(rows: list[list[str]], names: Sequence[Any]) -> _Header:
+    """Return the first row that holds the most of the names or, if none holds any, that above the numbers."""
+    counts = list(map(_numbers_in, rows))
+    if not any(map(any, counts)):
+        raise UsageError("The file is empty.")
+    named = [_n_named(cells, names) for cells in rows]
+    if any(named):
+        row = named.index(max(named))
+        return _Header(row + 1, rows[row], _find_columns(names, rows[row], by_position=True))
+    usual = np.median([n_numbers for n_numbers, _ in counts if n_numbers] or [1])
+    first = next((row for row, (n_numbers, _) in enumerate(counts) if 2 * n_numbers > usual), len(rows))
+    width = max(map(len, rows[first:]), default=0)
+    above = next((cells for cells in reversed(rows[:first]) if len(cells) >= width and any(cells)), [])
+    if not above and not all(_POSITION.fullmatch(plain_name(name)) for name in names):
+        raise UsageError(
+            f"None of the file's first {_HEAD_ROWS} rows names its columns. Add a header, or give the columns' "
+            "numbers, from 1."
+        )
+    titles = above or [f"column {number + 1}" for number in range(width)]
+    return _Header(first, titles, _find_columns(names, titles, by_position=True))
+
+
+def _find_columns(
+    names: Sequence[Any], header: Sequence[Any], *, by_position: bool = False
+) -> dict[Any, int]:
+    """Return the position of each name in `header`: of the very name, of a like one, or else its number."""
+    plain = [plain_name(title) for title in header]
     positions: dict[Any, int] = {}
     for name in names:
         exact = [index for index, title in enumerate(header) if title == name]
-        wanted = _plain_name(name)
+        wanted = plain_name(name)
         found = exact or [index for index, title in enumerate(plain) if title == wanted]
+        if not found and by_position and (number := _POSITION.fullmatch(wanted)):
+            found = [int(number[1]) - 1][: int(number[1]) <= len(header)]
         if not found:
             titles = [printable(str(title).strip())[:60] for title in header[:_MAX_LISTED]]
             raise unknown("column", str(name), filter(None, titles))
@@ -120,85 +320,3 @@ def _find_columns(names: Sequence[Any], header: Sequence[Any]) -> dict[Any, int]
             raise UsageError(f"The column {name!r:.60} is asked for twice. Give each column one role.")
         positions[name] = found[0]
     return positions
-
-
-def _find_header(head: str, names: Sequence[Any]) -> _Header:
-    """Return the first row that holds the most of the names or, if none holds any, the most cells."""
-    if not head.strip():
-        raise UsageError("The file is empty.")
-    wanted = set(map(_plain_name, names))
-    if "\0" in head:
-        raise UsageError(
-            "The file is not UTF-8 text, but perhaps UTF-16 or a workbook. Save it as CSV UTF-8."
-        )
-    candidates = [
-        _Header(row, separator, titles)
-        for separator in _SEPARATORS
-        for row, titles in enumerate(
-            islice(csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True), _HEAD_ROWS)
-        )
-    ]
-
-    def merit(header: _Header) -> tuple[int, int]:
-        words = [title for title in header.titles if title.strip()[:1].isalpha()]
-        return len(wanted.intersection(map(_plain_name, header.titles))), len(words)
-
-    header = max(candidates, key=merit)
-    if merit(header)[0] < len(wanted) and any("\\x" in title for title in header.titles):
-        raise UsageError("The names in the file's header are not UTF-8 text. Save it as CSV UTF-8.")
-    if not any(merit(header)):
-        raise UsageError(f"None of the file's first {_HEAD_ROWS} rows names its columns. Add a header.")
-    return header
-
-
-def _read(file: TextIO, header: _Header, decimal: str | None) -> pd.DataFrame:
-    file.seek(0)
-    max_rows = MAX_CELLS // len(header.titles)
-    if next(islice(file, header.row + 1 + max_rows, None), None) is not None:
-        raise UsageError(
-            f"The file has over {max_rows:,} rows of {len(header.titles)} columns, and the limit is "
-            f"{MAX_CELLS:,} cells. Use a part of it."
-        )
-    file.seek(0)
-    try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            return pd.read_csv(
-                file,
-                sep=header.separator,
-                decimal=decimal or ".",
-                skiprows=header.row,
-                index_col=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                keep_default_na=False,
-                na_values=[""],
-                float_precision=_EXACT,
-                low_memory=False,
-            )
-    except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
-        raise UsageError(
-            f"The file's rows do not fit its header ({str(error).strip()}). Put a cell that holds "
-            f"{header.separator!r} in quotes, and close every quote."
-        ) from None
-
-
-def _warn_if_newest_first(frame: pd.DataFrame, used: Collection[int]) -> None:
-    """Warn if a column that is named like a time mostly falls, unless its position is among `used`."""
-    for position, (title, cells) in enumerate(frame.head(_N_ROWS_READ).items()):
-        if position not in used and _TIME_TITLE.search(_plain_name(title)) and _mostly_falls(cells):
-            warnings.warn(
-                f"The column {title!r:.60} falls from row to row. If the newest row comes first, reverse "
-                "the rows, or the steps run backwards in time.",
-                stacklevel=5,
-            )
-            return
-
-
-def _mostly_falls(cells: "pd.Series[str]") -> bool:
-    text = cells.dropna().astype(str)
-    times: pd.Series = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-    if times.isna().all():
-        times = pd.to_datetime(text, errors="coerce", format="mixed", utc=True)
-    before = times.shift()
-    # A few steps go the other way where an episode starts, or where a day is read as a month.
-    return bool((times < before).sum() > 9 * ((times > before).sum() + 1))

@@ -74,6 +74,7 @@ class RecordingFile(BaseModel):
     observations: list[str] = []
     inputs: list[str] = []
     episode: str | None = None
+    time: str | None = None
     every: int = 1
     delay: int = 0
     decimal: Literal[".", ","] | None = None
