@@ -1,7 +1,10 @@
 import os
+import runpy
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -36,3 +39,18 @@ def test_fit_takes_a_million_rows_of_ten_columns_in_a_minute_and_2_gb(form, rati
     ratio(fit, lambda: pd.read_csv(log, **form), rounds=1)
     print(", ".join(f"{name} {value:.0f}" for name, value in used.items()))
     assert used["wall_s"] < 60 and used["memory_mb"] < 2000
+
+
+@pytest.mark.parametrize("seed", [0, 2, 4], ids=["2-sensors", "1-sensor", "4-sensors"])
+def test_fit_takes_2000_rows_with_hidden_states_in_10_s(seed, ratio, benchmark, tmp_path):
+    plants = runpy.run_path(str(Path(__file__).parents[1] / "fixtures" / "plants.py"))
+    outputs, inputs = plants["plant"](seed)
+    np.savetxt(tmp_path / "log.txt", np.hstack([outputs, inputs]))
+    seen, driving = np.split(
+        np.arange(1, 1 + outputs.shape[1] + inputs.shape[1]).astype(str), [outputs.shape[1]]
+    )
+    command = [sys.executable, "-m", "sparse_harness", "fit", tmp_path / "log.txt"]
+    command += ["--observations", ",".join(seen), "--inputs", ",".join(driving)]
+    arx = partial(plants["held_out_error"], plants["arx"], outputs, inputs)
+    ratio(lambda: subprocess.run(command, check=True, capture_output=True), arx, rounds=2)
+    assert len(outputs) == 2000 and benchmark.stats.stats.min < 10

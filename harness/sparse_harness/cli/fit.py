@@ -112,7 +112,7 @@ def _names(option: str, values: list[str]) -> list[str]:
 
 
 def _learner(given: str, settings: dict[str, Any], seed: int) -> Callable[[Problem], Model]:
-    """Return a function with the learner's name, which runs it in this process and exits with 1 if it raises."""
+    """Return a function of the learner's name, which runs it here and exits with 1 if it raises."""
     found = find_learner(given)
     if found.entry_point in REFERENCES:
         raise UsageError(f"{found.name} needs the true latents, which a log does not have. Choose another.")

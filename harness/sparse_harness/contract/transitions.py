@@ -134,14 +134,14 @@ class Transitions:
         delay: int = 0,
         decimal: str | None = None,
     ) -> "Transitions":
-        """Cut a log into steps. A column or an index of times orders its rows, and sets its gaps and its runs.
+        """Cut a log into steps. A column or an index of times orders its rows, and sets its gaps and runs.
 
         A gap, a bad cell or a spike draws a warning with its row and column, and no step crosses it.
 
         Args:
             table: a data frame, or the path of a text file, a workbook or a Parquet file. A list of those is
                 several runs.
-            observations, inputs: names of columns, in any case and spacing, or in a file their numbers from 1.
+            observations, inputs: names of columns, in any case and spacing. In a file, also numbers from 1.
             episode: a column whose text labels the episodes.
             time: the column of times, where that is unclear. `"none"` takes the rows as they stand.
             every: the rows that a step spans, without overlap. Its input is the mean over them.

@@ -71,7 +71,7 @@ def analyse(
     """Return the simplest model that runs freely as well as any, in the learner's basis.
 
     Args:
-        prefers_columns: whether the observations themselves are the features, unless the learner's are sparser.
+        prefers_columns: whether the observations are the features, unless the learner's are sparser.
 
     Raises:
         UsageError: for too few steps, observations that never change, or an input that they decide. The
@@ -158,14 +158,15 @@ def _tested(
 
 
 def free_run(model: Model, starts: Array, data: Transitions) -> Array:
-    """Return the features after each step, from those at the start of each unbroken run and the inputs alone."""
+    """Return the features after each step, from the `starts` of the unbroken runs and the inputs alone."""
     firsts = np.flatnonzero(~data.continues())
     lengths = np.diff(np.append(firsts, len(data)))
     later = np.empty((len(data), starts.shape[1]))
     predict = (model.dynamics or model).predict
     for time in range(lengths.max()):
         if time in lengths:
-            firsts, starts, lengths = (each[lengths > time] for each in (firsts, starts, lengths))
+            goes_on = lengths > time
+            firsts, starts, lengths = firsts[goes_on], starts[goes_on], lengths[goes_on]
         later[firsts + time] = starts = np.nan_to_num(predict(starts, data.inputs[firsts + time])).clip(
             -1e100, 1e100
         )
@@ -209,14 +210,15 @@ def _check_inputs(data: Transitions) -> None:
         elif own_share(column, others[n_obs:]) < LEAST_OWN_SHARE:
             if not sums_to_one(data.inputs):
                 warnings.warn(
-                    f"The input {name!r:.60} is a function of the other inputs, so the data cannot tell their weights apart.",
+                    f"The input {name!r:.60} is a function of the other inputs, so the data cannot tell "
+                    "their weights apart.",
                     stacklevel=2,
                 )
         elif own_share(column, others) < LEAST_OWN_SHARE * own_share(column, others[n_obs:]):
             raise UsageError(
-                f"The input {name!r:.60} is a function of the observations, as under a controller, so the data "
-                "cannot tell their weights apart. Leave it out to fit the closed loop, give the controller's "
-                "target in its place, or log a run in which it also varies by itself."
+                f"The input {name!r:.60} is a function of the observations, as under a controller, so the "
+                "data cannot tell their weights apart. Leave it out to fit the closed loop, give the "
+                "controller's target in its place, or log a run in which it also varies by itself."
             )
 
 

@@ -42,7 +42,7 @@ def free_entries(system: System) -> System:
     weights, readout = system.weights != 0, system.readout != 0
     weights[:, -1] = readout[:, -1] = True
     readout[abs(system.readout[:, :-1]).argmax(axis=0), np.arange(system.n_states)] = False
-    return System(weights, readout)  # type: ignore[arg-type]
+    return System(weights, readout)
 
 
 def _is_basis(rows: Array, states: Array) -> bool:
@@ -52,7 +52,7 @@ def _is_basis(rows: Array, states: Array) -> bool:
 
 
 def _scaled(system: System, runs: Runs) -> System:
-    """Give each state a deviation of 1 and a mean of 0, and order them by the observation that each moves most."""
+    """Standardise the states, and order them by the observation that each moves most."""
     states = FreeRun(system, runs).states[runs.present]
     spreads = np.maximum(states.std(axis=0), 1e-12)
     effects = abs(system.readout[:, :-1]) * spreads
@@ -72,7 +72,7 @@ def _pruned(system: System, runs: Runs, loss: float) -> System:
         sparse = System(weights, readout)
         if sparse.radius > max(system.radius, 1) + 1e-6:
             continue
-        # The refit only repairs. Further steps would fit the slow disturbances that the choice has left alone.
+        # The refit only repairs. More steps would fit slow disturbances that were left out on purpose.
         for n_steps in (0, 1, N_STEPS):
             repaired = refine(sparse, free_entries(sparse), runs, n_steps)
             if FreeRun(repaired, runs).loss <= MAX_COST * loss:
@@ -81,7 +81,7 @@ def _pruned(system: System, runs: Runs, loss: float) -> System:
 
 
 class Units:
-    """The means and the deviations of a log's columns. A constant observation has 1, and a constant input none."""
+    """The means and deviations of a log's columns. A constant input's is infinite, which takes it out."""
 
     def __init__(self, data: Transitions) -> None:
         self.means = data.observations.mean(axis=0), data.inputs.mean(axis=0)
@@ -134,8 +134,8 @@ def run_hidden(
 ) -> tuple[Array, Array, Transitions]:
     """Return the next observations in free run and one step ahead, and the steps that have them.
 
-    A run's first state is read from the `lead` steps before it, or else from its own first ones, which are then
-    not tested. One step ahead, the last few errors of the free run predict its next.
+    A run's first state is read from the `lead` steps before it, or else from its own first ones, which are
+    then not tested. One step ahead, the last few errors of the free run predict its next.
     """
     carry = _error_weights(FreeRun(system, fitted).errors, fitted.present)
     episodes = held_out.split_episodes() if held_out.inputs.size else orders.pieces(held_out)

@@ -113,7 +113,7 @@ def runs_of(data: Transitions) -> Runs:
 
 
 def _lagged(data: Transitions, n_lags: int, n_input_lags: int) -> tuple[Array, Array, Array]:
-    """Return the last observations and a 1, the `(N, n_input_lags, n_inputs)` inputs, and what follows them."""
+    """Return the last observations and a 1, the `(N, n_input_lags, n_inputs)` inputs, and the targets."""
     steps = spans(data.continues(), max(n_lags, n_input_lags))
     steps = steps[:: len(steps) // 10_000 + 1, ::-1]
     past = data.observations[steps[:, :n_lags]].reshape(len(steps), n_lags * data.observations.shape[1])
@@ -174,7 +174,7 @@ def _first_effects(data: Transitions) -> IntArray:
 
 
 def _has_memory(data: Transitions) -> bool:
-    """Whether earlier steps help to predict the next, which they do not where all is measured without noise."""
+    """Whether earlier steps help to predict the next, as they do with hidden states or noisy sensors."""
     n_columns = data.observations.shape[1] + data.inputs.shape[1]
     for n_lags in (2, 5, 20):
         past, inputs, targets = _lagged(data, n_lags, n_lags)
@@ -265,7 +265,7 @@ def _search(
 
 
 def _fitted(start: System, runs: Runs, memory: float, n_steps: int) -> System:
-    """Refine a system. With a `memory`, slow disturbances are first filtered out, and its level is set last."""
+    """Refine a system. With a `memory`, slow disturbances are filtered out, and its level is set last."""
     start = _modal(start, runs)
     n = start.n_states
     free = System(np.ones(start.weights.shape), np.ones(start.readout.shape))

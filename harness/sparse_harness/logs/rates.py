@@ -97,7 +97,7 @@ def steady(values: Array, times: Array, runs: list[IntArray], n_obs: int, *, may
 
 
 def _slow_steps(steps: Array, inputs: Array) -> BoolArray:
-    """Mark the steps of stretches at one rate, over which no input changes, so that nothing is missed there."""
+    """Mark the steps of stretches at one rate, over which no input changes."""
     is_held = ~(abs(np.diff(inputs, axis=0)) > 0.01 * np.nanstd(inputs, axis=0)).any(axis=1)
     is_like_last = np.append(False, (abs(np.diff(steps)) <= 0.05 * steps[1:]) & is_held[1:] & is_held[:-1])
     groups = np.cumsum(~is_like_last)

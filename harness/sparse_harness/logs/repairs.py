@@ -1,4 +1,4 @@
-"""Finds the values of a log that no sensor measured, and the angles that wrap. It warns of each that it finds."""
+"""Finds the values of a log that no sensor measured, and the angles that wrap, and warns of each."""
 
 import warnings
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def repair(table: Table, names: Sequence[Any], values: Array, runs: list[IntArra
             is_spike = _spikes(column[own], is_first, SPIKE_JUMP) & ~after_pulse[own]
         else:
             low, middle, high = np.quantile(column[own], [0.02, 0.5, 0.98])
-            is_far = abs(column[own] - middle) > INPUT_SPIKE_RANGES * (high - low)
+            is_far = (abs(column[own] - middle) > INPUT_SPIKE_RANGES * (high - low)) & (high > low)
             is_spike = _spikes(column[own], is_first, SPIKE_JUMP) & is_far
             pulses = np.flatnonzero(_spikes(column[own], is_first, SPIKE_JUMP) & ~is_spike)
             after_pulse[own[(pulses[:, None] + np.arange(MAX_ANSWER_ROWS)).clip(max=len(own) - 1)]] = True
@@ -56,8 +56,8 @@ def _set_aside(table: Table, name: Any, column: Array, rows: IntArray, what: str
     if len(rows):
         also = f" The same goes for {table.rows(rows[1:])}." if len(rows) > 1 else ""
         warnings.warn(
-            f"The cell in {table.place(name, rows[0])} holds {column[rows[0]]:g}, which is {what}, so its row "
-            f"is set aside.{also}",
+            f"The cell in {table.place(name, rows[0])} holds {column[rows[0]]:g}, which is {what}, so its "
+            f"row is set aside.{also}",
             stacklevel=2,
         )
         column[rows] = np.nan

@@ -76,7 +76,7 @@ class Runs:
         return cls(outputs, inputs, np.arange(shape[1]) <= np.array([[len(each)] for each in episodes]))
 
     def filtered(self, memory: float) -> "Runs":
-        """Take from each row `memory` times the one before. The same system maps the inputs to the outputs."""
+        """Take from each row `memory` times the one before. The same system then fits the rows."""
         outputs, inputs = (rows[:, 1:] - memory * rows[:, :-1] for rows in (self.outputs, self.inputs))
         inputs[..., -1] = 1
         size = np.sqrt(np.mean(outputs[self.present[:, 1:]] ** 2))
@@ -112,9 +112,11 @@ class FreeRun:
         self.loss = float(((self.errors * self._known) ** 2).sum() + START_RIDGE * (starts**2).sum())
 
     def slopes(self, free: System) -> tuple[Array, Array]:
-        """Return the derivatives of the known outputs by the entries that `free` marks, and their Gram matrix.
+        """Return what the entries that `free` marks do to the loss, as the first states follow them.
 
-        The first are `(n_runs, n_rows * n_obs, n_free)`. In both, the first states follow the entries.
+        Returns:
+            `(n_runs, n_rows, n_free)`, whose sum over the rows is minus half the gradient, and the
+            Gauss-Newton estimate of half the Hessian.
         """
         rows, columns = np.nonzero(free.weights)
         causes = rfft(np.concatenate([self.states, self._runs.inputs], axis=2), self._length, axis=1)
@@ -124,11 +126,12 @@ class FreeRun:
         read = np.concatenate([self.states, self._runs.inputs[..., -1:]], axis=2)
         by_readout = np.eye(len(free.readout))[:, rows] * read[:, :, None, columns]
         slopes = np.concatenate([by_weights, by_readout], axis=3) * self._known[..., None]
+        pulls = (self.errors[:, :, None] @ slopes)[:, :, 0]
         slopes = slopes.reshape(len(slopes), -1, slopes.shape[3])
         moves = np.linalg.solve(self._gram, self._of_start.mT @ slopes)
         slopes -= self._of_start @ moves
         flat, moves = (each.reshape(-1, each.shape[2]) for each in (slopes, moves))
-        return slopes, flat.T @ flat + START_RIDGE * moves.T @ moves
+        return pulls, flat.T @ flat + START_RIDGE * moves.T @ moves
 
     def _delayed(self, spectra: Array) -> Array:
         """Return to time, one step later, since a push shows in the next state."""
@@ -144,8 +147,8 @@ def refine(system: System, free: System, runs: Runs, n_steps: int) -> System:
     run, damping = FreeRun(system, runs), 1e-3
     most_radius = max(system.radius, 1.0)
     for _ in range(n_steps):
-        slopes, gram = run.slopes(free)
-        descent = run.errors.ravel() @ slopes.reshape(-1, len(gram))
+        pulls, gram = run.slopes(free)
+        descent = pulls.sum(axis=(0, 1))
         ridge = np.diag(gram.diagonal() + 1e-6 * np.median(gram.diagonal()) + 1e-12)
         loss = run.loss
         for _ in range(8):
@@ -160,13 +163,12 @@ def refine(system: System, free: System, runs: Runs, n_steps: int) -> System:
 
 
 def weight_deviations(system: System, free: System, runs: Runs) -> Array:
-    """Return the standard error of each of the `weights`, from stretches of the runs that count as independent.
+    """Return the standard error of each of the `weights`, from 20 stretches that count as independent.
 
     Errors in free run last for many steps, so single rows would claim far too much.
     """
     run = FreeRun(system, runs)
-    slopes, gram = run.slopes(free)
-    pulls = (slopes * run.errors.reshape(len(slopes), -1, 1)).reshape(*run.errors.shape, -1).sum(axis=2)
+    pulls, gram = run.slopes(free)
     pulls = pulls[runs.present]
     parts = np.array([part.sum(axis=0) for part in np.array_split(pulls, min(20, len(pulls)))])
     sizes = np.sqrt(gram.diagonal()) + 1e-150
@@ -181,7 +183,7 @@ def weight_deviations(system: System, free: System, runs: Runs) -> Array:
 
 
 def _basis_changes(system: System, free: System) -> Array:
-    """Return `(n_changes, n_free)`: how the free entries move under the changes of basis that move no other."""
+    """Return `(n_changes, n_free)`: how free entries move under the changes of basis that move no other."""
     n = system.n_states
     tangents = []
     for change in np.eye(n * (n + 1)).reshape(-1, n, n + 1):

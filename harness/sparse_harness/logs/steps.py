@@ -67,8 +67,10 @@ def table_steps(
             parts.append(_cut(table, names, len(seen), episode, time, every, delay, decimal))
         except UsageError as error:
             raise UsageError(f"{error} That is{where}." if len(sources) > 1 else str(error)) from None
+    # A column that was asked for by its number goes by its title.
+    shown = [table.titles[table.positions[name]] if str(name).isdigit() else str(name) for name in names]
     joined = _join(parts)
-    joined.arguments.update(observation_names=list(map(str, seen)), input_names=list(map(str, driving)))
+    joined.arguments.update(observation_names=shown[: len(seen)], input_names=shown[len(seen) :])
     return joined
 
 
@@ -91,7 +93,7 @@ def _cut(
     if every % spacing:
         every = spacing * math.ceil(every / spacing)
         warnings.warn(f"A sensor has a reading every {spacing} rows, so a step spans {every}.", stacklevel=2)
-    is_gap = np.isnan(states).any(axis=1)
+    is_gap = np.isnan(states.sum(axis=1))
     starts = _starts(samples.stretches, is_gap, every, delay)
     crosses = (
         is_gap[starts] | is_gap[starts + every] if spacing > 1 else _any_within(is_gap, starts, every + 1)
@@ -130,7 +132,7 @@ def _samples(
         times = _row_times(table, codes, episode)
     elif len(untimed := np.flatnonzero(np.isnan(times.values) & np.isfinite(values).any(axis=1))):
         warnings.warn(f"There is no time in {table.rows(untimed)}, which is set aside.", stacklevel=2)
-    runs = order_runs(table, times, values, codes) if len(values) else [np.arange(0)]
+    runs: list[IntArray] = order_runs(table, times, values, codes) if len(values) else [np.arange(0)]
     rows = np.concatenate(runs)
     for number, (name, column) in enumerate(zip(names, values.T, strict=True)):
         spacing, is_read = slow_spacing(column[rows], may_repeat=number < n_obs)
@@ -179,7 +181,7 @@ def _join(parts: list[TableSteps]) -> TableSteps:
         if not math.isclose(part.period or part.every, first.period or first.every, rel_tol=0.02):
             raise UsageError(
                 f"A step takes {first.period or first.every:g} in the first table, and "
-                f"{part.period or part.every:g} in table {number}. Give tables of one rate, or fit each alone."
+                f"{part.period or part.every:g} in table {number}. Give tables of one rate."
             )
     starts = np.cumsum([0, *(part.arguments["episodes"][-1] + 1 for part in parts)])
     for part, start in zip(parts, starts, strict=False):

@@ -18,7 +18,7 @@ _NO_GAIN = 0.98
 
 
 def held_out_errors(analysis: Analysis) -> Array:
-    """Return `(4, n_obs)` root mean squared errors: one step ahead, of no change, in free run, of the mean."""
+    """Return `(4, n_obs)` root mean squared errors: of one step, no change, a free run and the mean."""
     measured = analysis.held_out.next_observations
     guesses = analysis.predicted, analysis.held_out.observations, analysis.simulated, measured.mean(axis=0)
     return np.array([np.sqrt(((measured - guess) ** 2).mean(axis=0)) for guess in guesses])
@@ -38,7 +38,8 @@ def summary(analysis: Analysis, learner: str, period: str = "") -> str:
     printer = _Printer(analysis)
     source = "the learner's own" if equations.is_own else "fitted to its features"
     if analysis.basis is None:
-        sections = {f"Hidden states found in {len(given):,} steps": printer.readout(observations, features)}
+        kind = "Hidden states" if len(features) > len(observations) else "States"
+        sections = {f"{kind} found in {len(given):,} steps": printer.readout(observations, features)}
         source = "fitted in free run"
     else:
         title = f"Features that {printable(learner)} found in {len(given):,} steps"
@@ -60,7 +61,6 @@ def summary(analysis: Analysis, learner: str, period: str = "") -> str:
 
 def _shown(name: str) -> str:
     """Quote a name that could be read as a feature, as arithmetic, or by a spreadsheet as a formula."""
-    name = f"column_{name}" if name.isascii() and name.isdigit() else name
     return name if name.isidentifier() and not re.fullmatch(r"f\d+", name) else f'"{printable(name)}"'
 
 
@@ -107,13 +107,15 @@ class _Printer:
         equations = self._analysis.equations
         if (dynamics := equations.model.dynamics) is None:
             parents = (
-                ", ".join(names[column] for column in np.flatnonzero(row)) for row in equations.effects
+                ", ".join(names[column] for column in np.flatnonzero(row).tolist())
+                for row in equations.effects
             )
             return [f"f{index}' = g{index}({listed})" for index, listed in enumerate(parents)]
         causes = np.hstack([self._features, self._analysis.given.inputs])
+        leaks = (10 * abs(1 - dynamics.state_matrix.diagonal())).clip(0.01, 1)
         rows = zip(np.hstack(dynamics[:2]), dynamics.bias, self._features.T, equations.effects, strict=True)
         return [
-            f"f{i}' = {self._sum(row, bias, causes, names, own, sizes)}"
+            f"f{i}' = {self._sum(row, bias, causes, names, own, sizes, leaks[i])}"
             for i, (row, bias, own, sizes) in enumerate(rows)
         ]
 
@@ -136,9 +138,15 @@ class _Printer:
         names: Sequence[str],
         total: Array,
         sizes: Array | None = None,
+        leak: float = 1.0,
     ) -> str:
-        """Write a sum with its largest terms first. The constant makes up for the rounding of the weights."""
-        spreads, allowed = deviations(columns), self._precision * total.std()
+        """Write a sum with its largest terms first. The constant makes up for the rounding of the weights.
+
+        Args:
+            total: the sum's values, which set its precision.
+            leak: the part of that precision to keep to. In free run, a slow feature adds up its roundings.
+        """
+        spreads, allowed = deviations(columns), self._precision * total.std() * leak
         is_needed = (abs(weights) * spreads > allowed) if sizes is None else weights != 0
         rounded = np.array(list(map(_rounded, weights * is_needed, allowed / np.maximum(spreads, 1e-300))))
         constant += (weights - rounded) @ columns.mean(axis=0)

@@ -1,4 +1,4 @@
-"""Reads a file or a data frame as a table, and finds the named columns. A header is the row with the names."""
+"""Reads a file or a data frame as a table, and finds the named columns."""
 
 import csv
 import re
@@ -140,7 +140,8 @@ def _read_workbook(path: Path, names: Sequence[Any]) -> tuple[pd.DataFrame, _Hea
 
     try:
         options: dict[str, Any] = {"header": None, "dtype": object, "keep_default_na": False}
-        sheets = pd.read_excel(path, sheet_name=None, engine="calamine", na_values=[""], **options)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of pandas' own call.
+            sheets = pd.read_excel(path, sheet_name=None, engine="calamine", na_values=[""], **options)
     except CalamineError as error:
         raise UsageError(f"The file is damaged, or is no workbook ({error}).") from None
     heads = {
@@ -190,9 +191,10 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]]:
 def _read_rows(
     file: TextIO, header: _Header, n_lines: int, separator: str, options: dict[str, Any]
 ) -> pd.DataFrame:
-    """Read the rows below the header. If quotes would swallow rows, as ditto marks do, they are plain text."""
+    """Read the rows below the header. Quotes that would swallow rows, as ditto marks do, are plain text."""
     fault = ""
-    for quoting, n_skipped in ((csv.QUOTE_MINIMAL, header.n_rows), (csv.QUOTE_NONE, n_lines)):
+    ways: list[Any] = [(csv.QUOTE_MINIMAL, header.n_rows), (csv.QUOTE_NONE, n_lines)]
+    for quoting, n_skipped in ways:
         file.seek(0)
         try:
             with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
@@ -290,8 +292,8 @@ def _find_header(rows: list[list[str]], names: Sequence[Any]) -> _Header:
     above = next((cells for cells in reversed(rows[:first]) if len(cells) >= width and any(cells)), [])
     if not above and not all(_POSITION.fullmatch(plain_name(name)) for name in names):
         raise UsageError(
-            f"None of the file's first {_HEAD_ROWS} rows names its columns. Add a header, or give the columns' "
-            "numbers, from 1."
+            f"None of the file's first {_HEAD_ROWS} rows names its columns. Add a header, or give the "
+            "columns' numbers, from 1."
         )
     titles = above or [f"column {number + 1}" for number in range(width)]
     return _Header(first, titles, _find_columns(names, titles, by_position=True))

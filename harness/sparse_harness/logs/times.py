@@ -20,9 +20,10 @@ _UNIT = r"( ?[(\[/].*| (in )?(s|sec|secs|seconds|ms|us|ns|min|minutes|h|hours|da
 _TIME_TITLE = re.compile(rf"(t|time|time ?stamp|date|date ?time|(sampling|sample|elapsed) time){_UNIT}")
 _MAY_BE_TIME = re.compile(r".*\b(time|timestamp|date|datetime|elapsed)\b.*|seconds|secs|minutes|hours|millis")
 _COUNTER_TITLES = ("", "index", "sample", "step", "row")
-_DATE_OR_CLOCK = re.compile(r"\s*(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}\b|\d{1,3}:\d\d)")
+_DATE_OR_CLOCK = re.compile(r"\s*(\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}(?!\d)|\d{1,3}:\d\d)")
 _CLOCK = re.compile(r"\s*(\d+ days?,? )?\d+(:\d\d){1,2}(\.\d+)?\s*")
 _N_SAMPLED = 200
+_MAX_ODD_DATES = 10_000
 # A log goes one way if this share of its changes of time do.
 _MOSTLY = 0.8
 
@@ -60,7 +61,11 @@ def find_times(table: Table, name: Any, codes: IntArray) -> Times | None:
         is_sure = bool(_TIME_TITLE.fullmatch(plain)) and not re.match(r"T\b|T_", title.strip())
         is_sure = is_sure or (not _MAY_BE_TIME.fullmatch(plain) and _is_dated(table.frame.iloc[:, position]))
         is_wanted = is_sure or _MAY_BE_TIME.fullmatch(plain) or plain in _COUNTER_TITLES
-        if position in table.positions.values() or not is_wanted or (times := _read(table, position)) is None:
+        if position in table.positions.values() or not is_wanted:
+            continue
+        if (times := _read(table, position)) is None:
+            if is_sure and table.frame.iloc[:, position].nunique() > 2:
+                warnings.warn(f"The column {title!r:.60} holds no times that can be read.", stacklevel=2)
             continue
         rising = _share_rising(times.values, codes)
         if is_sure:
@@ -150,7 +155,15 @@ def _formats(text: str) -> list[dict[str, Any]]:
 
 
 def _dates(texts: "pd.Series[Any]", form: dict[str, Any]) -> Array:
-    return _seconds(pd.to_datetime(texts, errors="coerce", utc=True, **form))
+    dates = pd.to_datetime(texts, errors="coerce", utc=True, **form)
+    # A spreadsheet writes midnight as a date alone, and a logger may leave out a whole second's fraction.
+    others = texts[dates.isna() & texts.str.match(_DATE_OR_CLOCK.pattern)].head(_MAX_ODD_DATES)
+    seconds = _seconds(dates).copy()
+    odd = pd.to_datetime(
+        others, errors="coerce", utc=True, format="mixed", dayfirst=form.get("dayfirst", False)
+    )
+    seconds[texts.index.get_indexer(others.index)] = _seconds(odd)
+    return seconds
 
 
 def _unevenness(seconds: Array) -> tuple[int, float]:

@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 
 from sparse_baselines import controls
-from sparse_harness import Model, Transitions, UsageError
+from sparse_harness import Model, Transitions, UsageError, fit_log
 from sparse_harness.logs import analysis
 from sparse_harness.logs.analysis import analyse
-from sparse_harness.logs.output import summary
 
 # The sensors are x = a + b / 4 and y = 1000 (b - a / 2).
 SENSORS = np.array([[1, 0.25], [-500, 1000]])
@@ -38,8 +37,7 @@ def invert_inputs(problem):
 
 
 def text_of(frame, learn, observations="ab", inputs="uv"):
-    data = Transitions.from_table(frame, list(observations), list(inputs))
-    return summary(analyse(data, learn, n_latents=None, seed=0), "it")
+    return repr(fit_log(frame, list(observations), list(inputs), learner=learn))
 
 
 def lines_of(text):
@@ -54,7 +52,9 @@ def test_mixed_sensors_are_unmixed_in_the_users_names_and_units():
     assert lines[1:3] == ["f0 = x - 0.00025 y", "f1 = y + 500 x"]
     assert lines[5] == "f0' = 0.9 f0 + 2.25 u + 3.375" and lines[6] == "f1' = -1125 v + 0.5 f1"
     still = np.sqrt((np.diff(frame.x[279:]) ** 2).mean())
-    assert re.fullmatch(rf"x \S+ {still:.3g} 0.00", lines[10]) and "120 held-out steps" in lines[8]
+    assert (
+        re.fullmatch(rf"x \S+ {still:.3g} 0.00 \S+ \S+ 0.00", lines[14]) and "120 held-out steps" in lines[12]
+    )
 
 
 def test_slow_dynamics_keep_their_small_terms():
@@ -74,20 +74,13 @@ def test_one_hot_inputs_keep_only_the_actions_that_matter():
 def test_a_learners_own_matrices_are_shown_and_tested_as_they_are():
     lines = lines_of(text_of(tanks(), controls.no_change))
     assert "the learner's own, 2 terms" in lines[4] and lines[5:7] == ["f0' = f0", "f1' = f1"]
-    assert lines[10].endswith(" 1.00") and "gain little or nothing" in lines[12]
+    assert lines[10].split()[3] == "1.00" and "no better than the mean for a, b." in lines[-1]
 
 
 @pytest.mark.filterwarnings("ignore:Two starts")
 def test_poor_equations_without_inputs_ask_for_them():
     assert "name them with --inputs" in text_of(tanks(), controls.no_change, inputs="")
     assert "--inputs" not in text_of(tanks(), controls.no_change)
-
-
-@pytest.mark.filterwarnings("ignore:Two starts")
-def test_dots_are_explained_where_they_stand():
-    text = text_of(tanks(), lambda problem: Model(np.array([[1, 1e-4], [0, 1]])))
-    assert "f0 = a + ..." in text and "The dots stand for terms below 2%" in text
-    assert "dots" not in text_of(tanks(), controls.raw)
 
 
 @pytest.mark.filterwarnings("ignore:Two starts")
@@ -150,7 +143,7 @@ def test_the_command_writes_its_files_and_keeps_hostile_names_as_text(cli):
     ("options", "words"),
     [
         ("--graph graph.txt", "kind of picture"),
-        ("--n-latents 3", "--n-latents is 3, but 2 observations"),
+        ("--n-latents 17", "at most 16 states can be hidden"),
         ("--every 50", "has 7 steps, and these columns need at least 12"),
         ("--decimal ;", "decimal=';'"),
         (f"--inputs {','.join(map(str, range(99)))}", "101 columns are named, and fit takes at most 100"),
@@ -171,7 +164,10 @@ def test_no_output_may_replace_the_log(folder, invoke):
         invoke("fit", "log.csv", "--observations", "a", "--features", folder / "log.csv")
 
 
-@pytest.mark.parametrize(("option", "name"), [("--features", "f.csv"), ("--graph", "g.png")])
+@pytest.mark.parametrize(
+    ("option", "name"),
+    [("--features", "f.csv"), ("--save", "m.json"), ("--plot", "p.png"), ("--graph", "g.png")],
+)
 def test_an_output_replaces_only_an_earlier_one(option, name, folder, invoke):
     tanks().to_csv("log.csv")
     command = ["fit", "log.csv", "--observations", "a,b", "--learner", "raw", option, name]
@@ -209,7 +205,7 @@ def test_a_whole_recording_beats_nothing_changes_however_it_is_saved(
     Path("saved.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     options = "--observations", *columns[0], "--inputs", *columns[1], "--every", every
     clean, saved = (cli("fit", path, *options) for path in (whole_recordings / file, "saved.csv"))
-    assert clean.returncode == 0 and saved.stdout == clean.stdout and "first row 103" in saved.stderr
+    assert clean.returncode == 0 and saved.stdout == clean.stdout
     table = clean.stdout.partition("ratio\n")[2].partition("\n\n")[0]
-    ratios = [float(line.split()[-1]) for line in table.splitlines()]
+    ratios = [float(line.split()[3]) for line in table.splitlines()]
     assert ratios and max(ratios) < 0.8

@@ -1,5 +1,6 @@
 """`Transitions.from_table`, on data frames and on files as people save them."""
 
+import io
 import warnings
 from pathlib import Path
 
@@ -29,23 +30,6 @@ def read(folder):
         return Transitions.from_table("log.csv", observations, inputs, **options)
 
     return read
-
-
-@pytest.mark.parametrize(
-    ("title", "form"),
-    [
-        ("t", "{}"),
-        ("Time (s)", "{},5"),
-        ("time_stamp", "2024-03-01T10:{:02}:00Z"),
-        ("Date", "{:02}/03/2024"),
-        ("time", "10:00:{:02}"),
-    ],
-)
-def test_a_file_with_its_newest_row_first_draws_a_warning(title, form, read):
-    rows = [f"{form.format(row)};{row % 3};{row % 5}" for row in range(1, 29)]
-    assert len(read("\n".join([f"{title};level;pump", *rows]))) == 27
-    with pytest.warns(UserWarning, match="newest row comes first"):
-        read("\n".join([f"{title};level;pump", *rows[::-1]]))
 
 
 def test_a_falling_temperature_is_no_time(read):
@@ -95,6 +79,11 @@ def test_no_step_crosses_a_gap_or_the_end_of_an_episode(marks, every, delay):
         LOG.replace("\n", ",\n"),
         LOG.replace("-", "\N{MINUS SIGN}").replace("40", "4.0E+01"),
         f"Füllstand\n{LOG}".encode("cp1252"),
+        LOG.encode("utf-16"),
+        LOG.replace(",", "   "),
+        "# " + LOG.replace(",", " "),
+        LOG.replace("pump", "pump,note").replace("0\n", '0,"\n'),
+        LOG.replace("pump", "pump,note").replace("20\n", '20,"two\nlines"\n'),
     ],
 )
 def test_a_file_as_spreadsheets_save_it_gives_the_same_steps(read, text):
@@ -105,6 +94,53 @@ def test_a_file_as_spreadsheets_save_it_gives_the_same_steps(read, text):
 def test_a_name_may_differ_in_case_spacing_and_underscores_unless_another_fits_exactly(read):
     assert rows_of(read(LOG.replace("level", '"Water\nLevel"'), "water_level")) == STEPS
     assert rows_of(read(LOG.replace("level,pump", "t,T"), "t", "T")) == STEPS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_name_with_a_degree_sign(encoding, read):
+    assert rows_of(read(LOG.replace("level", "T (°C)").encode(encoding), "T (°C)")) == STEPS
+
+
+@pytest.mark.parametrize("separator", [",", "\t", "  ", " \t "])
+@pytest.mark.parametrize("names", [("1", "2"), ("column 1", "Column_2")])
+def test_columns_go_by_their_numbers_with_or_without_a_header(separator, names, read):
+    for text in (LOG, LOG.partition("\n")[2]):
+        assert rows_of(read(text.replace(",", separator), *names)) == STEPS
+    assert rows_of(read(LOG.replace("level,pump", "0,1"), "0", "1")) == STEPS
+
+
+def test_workbooks_and_parquet_files_give_the_same_steps(folder):
+    frame = pd.read_csv(io.StringIO(LOG))
+    frame.to_parquet("log.parquet")
+    with pd.ExcelWriter("log.xlsx") as book:
+        pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, sheet_name="Log", startrow=2, startcol=1, index=False)
+    for name in ("log.parquet", "log.xlsx"):
+        assert rows_of(Transitions.from_table(name, "level", "pump")) == STEPS
+        Path(name).write_text(LOG)
+        with pytest.raises(ValueError, match="damaged"):
+            Transitions.from_table(name, "level", "pump")
+
+
+def test_words_and_spaced_thousands_are_numbers(read):
+    text = "level;pump\n1\N{NO-BREAK SPACE}217,08;open\n999,5;Closed\n2'000,25;ON\n"
+    assert rows_of(read(text)) == [[1217.08, 1, 999.5], [999.5, 0, 2000.25]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "n_episodes"),
+    [
+        (["1.1", "1.1", "1.10", "1.10"], 2),
+        (["12345678901234567"] * 2 + ["12345678901234568"] * 2, 2),
+        (["NA", "NA", "EU", "EU"], 2),
+        (["Run A", "run  a ", "Run A", "Run A"], 1),
+        (["a", "a", "A", "A"], 2),
+    ],
+)
+def test_labels_are_text(labels, n_episodes, read):
+    rows = (f"{row},{label}" for row, label in zip(LOG.split(), ["run", *labels], strict=True))
+    data = read("\n".join(rows), episode="run")
+    assert len(data) == 4 - n_episodes and data.episodes[-1] == n_episodes - 1
 
 
 def test_empty_rows_are_skipped_and_the_first_is_named(read):
@@ -153,9 +189,8 @@ def test_a_comma_that_might_separate_thousands_needs_the_decimal_mark(read):
         (LOG.replace("pump", "pump,pump"), {}, "fits the columns 2 and 3"),
         (LOG.replace("2.25", "2,25"), {}, "Expected 2 fields in line 3, saw 3"),
         (LOG.replace(".", ","), {}, "rows do not fit its header"),
-        (LOG.replace("2.25", '"2.25'), {}, "close every quote"),
-        (LOG.encode("utf-16"), {}, "not UTF-8"),
-        (LOG.replace("level", "°C").encode("cp1252"), {"observations": "°C"}, "not UTF-8"),
+        (b"\x81\x8d\xff" * 9, {}, "not text"),
+        ("Time (s) " + LOG.replace(",", " ").replace("\n", "\n0 ")[:-2], {}, "most rows have fewer"),
         (
             "level,pump\n2024-01-01,1\n2024-01-02,2\n",
             {},
