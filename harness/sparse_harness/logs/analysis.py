@@ -99,7 +99,7 @@ def analyse(
     system = sparse_system(
         choice.system, runs, lambda steps: learn(Problem.from_transitions(steps, n_latents=n, seed=seed))
     )
-    lead = data[max(n_given - orders.MAX_WARM_UP, 0) : n_given]
+    lead = data[max(n_given - orders.longest_run(data), 0) : n_given]
     simulated, predicted, held_out = run_hidden(system, runs, units, lead, held_out)
     equations, readout = units.equations(system, runs)
     return Analysis(

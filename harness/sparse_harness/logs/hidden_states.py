@@ -16,6 +16,9 @@ from sparse_harness.tracks.recovery.fitting.influence import affine_weights, dev
 # Terms are left out below the first of these shares of a state's change that costs little.
 FLOORS = (0.1, 0.02, 0.002, 1e-6)
 MAX_COST = 1.03
+# The fitted inputs may not show all that a term does, so the step responses may move only by this share.
+MAX_CHANGE = 0.03
+N_RESPONSE_ROWS = 300
 MAX_CONDITION = 1e6
 N_STEPS = 10
 N_ERROR_LAGS = 4
@@ -64,6 +67,8 @@ def _pruned(system: System, runs: Runs, loss: float) -> System:
     """Leave out as many small terms as cost little once the rest are refitted."""
     n = system.n_states
     changes = np.diff(FreeRun(system, runs).states, axis=1)[runs.present[:, 1:]].std(axis=0).clip(max=1)
+    n_rows = min(runs.present.shape[1], N_RESPONSE_ROWS)
+    responses = _step_responses(system, n_rows)
     for floor in FLOORS:
         weights, readout = system.weights.copy(), system.readout.copy()
         is_small = abs(weights[:, :-1]) < floor * changes[:, None]
@@ -75,9 +80,20 @@ def _pruned(system: System, runs: Runs, loss: float) -> System:
         # The refit only repairs. More steps would fit slow disturbances that were left out on purpose.
         for n_steps in (0, 1, N_STEPS):
             repaired = refine(sparse, free_entries(sparse), runs, n_steps)
-            if FreeRun(repaired, runs).loss <= MAX_COST * loss:
+            change = np.linalg.norm(_step_responses(repaired, n_rows) - responses)
+            if FreeRun(repaired, runs).loss <= MAX_COST * loss and change <= MAX_CHANGE * np.linalg.norm(
+                responses
+            ):
                 return repaired
     return system
+
+
+def _step_responses(system: System, n_rows: int) -> Array:
+    n = system.n_states
+    states = [system.weights[:, n:-1]]
+    for _ in range(n_rows - 1):
+        states.append(system.weights[:, :n] @ states[-1] + states[0])
+    return system.readout[:, :n] @ np.array(states)
 
 
 class Units:

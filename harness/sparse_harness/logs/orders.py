@@ -94,9 +94,14 @@ def warm_up(n_steps: int) -> int:
     return max(min(MAX_WARM_UP, n_steps // 3), 1)
 
 
+def longest_run(data: Transitions) -> int:
+    """Return the most steps that are run from one first state."""
+    return MAX_RUN_STEPS if data.inputs.size else PASSIVE_RUN_STEPS
+
+
 def pieces(data: Transitions) -> list[Transitions]:
     """Return the episodes, with long ones cut into runs of about equal length."""
-    most = MAX_RUN_STEPS if data.inputs.size else PASSIVE_RUN_STEPS
+    most = longest_run(data)
     edges = np.flatnonzero(np.append(~data.continues(), True))
     cuts = [np.linspace(a, b, math.ceil((b - a) / most) + 1).astype(int) for a, b in pairwise(edges)]
     return [data[first:end] for each in cuts for first, end in pairwise(each)]
