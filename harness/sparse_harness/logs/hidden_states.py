@@ -156,7 +156,8 @@ def run_hidden(
     carry = _error_weights(FreeRun(system, fitted).errors, fitted.present)
     episodes = held_out.split_episodes() if held_out.inputs.size else orders.pieces(held_out)
     lengths = list(map(len, episodes))
-    n_known = list(map(orders.warm_up, lengths))
+    least = min(system.n_states + 1, max(lengths))
+    n_known = [max(orders.warm_up(length), least) for length in lengths]
     lead = lead.split_episodes()[-1]
     if lead.episodes[0] == held_out.episodes[0]:
         columns = ("observations", "inputs", "next_observations")

@@ -25,6 +25,8 @@ MAX_RUNS = 200
 # Without inputs a free run soon forgets its start, so only short ones say anything.
 PASSIVE_RUN_STEPS = 24
 MAX_WARM_UP = 30
+# A system that grows by more than this in one run cannot be simulated.
+MAX_GROWTH = 1e5
 # A simpler model is as good if its error is within this factor of the best.
 AS_GOOD = 1.04
 # Where earlier steps do not help to predict the next, hidden states must gain this much, and are not looked
@@ -210,10 +212,9 @@ def _mean_error(tests: list[tuple[System, Runs]]) -> float:
     errors = []
     for system, runs in tests:
         known = np.arange(runs.present.shape[1]) < [[warm_up(n - 1)] for n in runs.present.sum(axis=1)]
-        with np.errstate(over="ignore", invalid="ignore"):
-            rows = (
-                FreeRun(system, runs, known).errors[runs.present & ~known] if system.radius < 1.02 else np.inf
-            )
+        rows: Array | float = np.inf
+        if system.radius < MAX_GROWTH ** (1 / runs.present.shape[1]):
+            rows = FreeRun(system, runs, known).errors[runs.present & ~known]
         errors.append(np.sqrt(np.mean(np.square(rows))))
     return float(np.nan_to_num(np.mean(errors), nan=np.inf)) + 1e-6
 

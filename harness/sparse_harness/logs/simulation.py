@@ -145,8 +145,10 @@ def refine(system: System, free: System, runs: Runs, n_steps: int) -> System:
     if not n_steps:
         return system
     run, damping = FreeRun(system, runs), 1e-3
-    # A time constant that is longer than the log would only fit its drift.
-    most_radius = max(system.radius, np.exp(-1 / runs.present.sum())) + 1e-9
+    # A time constant that is longer than the log would only fit its drift, unless the start integrates too.
+    most_radius = np.exp(-1 / runs.present.sum())
+    if system.radius > most_radius:
+        most_radius = max(system.radius, 1.0)
     for _ in range(n_steps):
         pulls, gram = run.slopes(free)
         descent = pulls.sum(axis=(0, 1))

@@ -90,6 +90,12 @@ def test_a_given_delay_and_number_of_states_are_kept(folder):
         saved_fit(log, delay=1, every=2)
 
 
+@pytest.mark.parametrize(("pole", "noise"), [(1, 0.05), (1.02, 0.001)], ids=["integrator", "unstable"])
+def test_a_plant_that_does_not_settle_keeps_its_pole(pole, noise):
+    model = fit_log(driven([0, 0.1], [1, -pole], noise=noise, n_rows=300), "y", "u")
+    assert abs(np.linalg.eigvals(model.state_matrix)).max() == pytest.approx(pole, abs=5e-4)
+
+
 def test_a_ringing_without_inputs_has_two_states():
     times = np.arange(400)
     ringing = 0.995**times * np.cos(0.4 * times) + np.random.default_rng(0).normal(0, 0.005, 400)
