@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAIRS = ("curious-plus", "sparse-jacobians")
 GROUPS = {
     "linear dynamics and mixing": ("change-10", "change-20", "change-40", "change-rewired", "change-several"),
-    "curved mixing or images": ("change-curved", "change-sprites"),
+    "curved mixing or images": ("change-curved", "change-sprites", "change-many-sprites"),
     "non-linear mechanisms": ("change-mechanisms",),
 }
 
