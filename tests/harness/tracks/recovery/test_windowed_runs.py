@@ -138,8 +138,8 @@ def test_a_run_a_saved_model_a_picture_and_an_export_agree(mine, invoke):
     assert [outside[name] for name in SCORES[:4]] == pytest.approx([run[name] for name in SCORES[:4]])
 
 
-def test_check_scores_a_window(mine, invoke):
-    assert "well formed" in invoke("check", "mine.py", "--suite", "mine.toml").output
+def test_check_scores_a_window(mine, cli):
+    assert "well formed" in cli("check", "mine.py", "--suite", "mine.toml").stdout
 
 
 def test_a_sweep_refuses_only_the_window_that_is_too_long(mine):
