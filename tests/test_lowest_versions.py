@@ -42,6 +42,8 @@ def test_the_quick_tests_pass_on_the_lowest_versions(tmp_path):
     venv.create(tmp_path)
     python = tmp_path / ("Scripts" if os.name == "nt" else "bin") / "python"
     install = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", "--no-compile"]
-    subprocess.run([*install, "--only-binary", ":all:", ROOT, *pins, "hypothesis", "pytest"], check=True)
+    subprocess.run(
+        [*install, "--only-binary", ":all:", ROOT, *pins, "hypothesis", "openpyxl", "pytest"], check=True
+    )
     test = [python, "-P", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", *TESTS]
     subprocess.run(test, cwd=ROOT, check=True)

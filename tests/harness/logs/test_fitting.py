@@ -103,6 +103,7 @@ def test_a_ringing_without_inputs_has_two_states():
     assert np.sort_complex(poles) == pytest.approx(0.995 * np.exp([-0.4j, 0.4j]), abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_slow_decay_is_no_integrator_and_its_interval_covers_it():
     n_covered = 0
     for seed in range(6):

@@ -138,10 +138,12 @@ def test_a_run_a_saved_model_a_picture_and_an_export_agree(mine, invoke):
     assert [outside[name] for name in SCORES[:4]] == pytest.approx([run[name] for name in SCORES[:4]])
 
 
+@pytest.mark.slow
 def test_check_scores_a_window(mine, cli):
     assert "well formed" in cli("check", "mine.py", "--suite", "mine.toml").stdout
 
 
+@pytest.mark.slow
 def test_a_sweep_refuses_only_the_window_that_is_too_long(mine):
     fits, too_long = sweep("mine.py", {"window": [5, 6]}, suite="mine.toml").records
     assert (fits.status, too_long.status) == ("ok", "error") and "allows 5" in too_long.error

@@ -72,6 +72,7 @@ def test_exported_features_get_the_scores_of_a_run_but_no_goal_error(invoke):
     assert outside.repaired == pytest.approx(run.repaired) and run.goal_error and outside.goal_error is None
 
 
+@pytest.mark.slow
 def test_check_gives_the_score(cli):
     assert "repaired" in cli("check", "mine.py", "--suite", "mine.toml").stdout
 
