@@ -66,7 +66,7 @@ def learn(problem: Problem, *, n_steps: int = 2500, n_layers: int = 5) -> Model:
         training = Training(clips, _needed_lags(flow, clips, lags))
         training.straighten(flow, 3 * n_steps // 5)
         flow, prior = training.best_axes(flow, n_steps // 2, problem.seed)
-        training.fit_both(flow, prior, prior.independent_cost, n_steps)
+        training.fit_both(flow, prior, n_steps)
         problem.log(n_lags=training.lags.n_lags)
     decode = components.decoder(nn.Sequential(Leading(size), flow))
     window = min(problem.window, max(training.lags.n_lags, 2), clips.shape[1] - 1)
@@ -156,10 +156,10 @@ class Training:
             candidates.append((loss, candidate, prior))
         return min(candidates, key=lambda found: found[0])[1:]
 
-    def fit_both(self, flow: Flow, prior: Prior, cost: StepCost, n_steps: int) -> None:
-        """Train the flow and the prior together."""
+    def fit_both(self, flow: Flow, prior: Prior, n_steps: int) -> None:
+        """Train the flow and the prior together, with independent noise."""
         parameters = [*flow.parameters(), *prior.parameters()]
-        descend(lambda _: self._loss(flow, cost), parameters, n_steps, JOINT_RATE)
+        descend(lambda _: self._loss(flow, prior.independent_cost), parameters, n_steps, JOINT_RATE)
 
     def _loss(self, flow: Flow, cost: StepCost, n_clips: int = BATCH_CLIPS) -> Tensor:
         clips, stretch = flow.with_stretch(jittered_sample(self.clips, n_clips))

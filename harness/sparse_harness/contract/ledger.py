@@ -30,16 +30,15 @@ class StepArrays(NamedTuple):
     @classmethod
     def of(cls, source: "Ledger | Transitions", window: int) -> "StepArrays":
         """Return views of the steps. With a `window` above 1, of those that have a whole one before them."""
+        columns = source.rows(0, source.n_steps) if isinstance(source, Ledger) else vars(source)
+        steps = cls(*(columns[name] for name in cls._fields))
+        if window == 1:
+            return steps
         if isinstance(source, Ledger):
-            columns = source.rows(0, source.n_steps)
-            steps = cls(*(columns[name] for name in cls._fields))
             order = np.argsort(columns["episodes"], kind="stable")
             continues = np.diff(columns["episodes"][order], prepend=-1) == 0
         else:
-            steps = cls(source.observations, source.inputs, source.next_observations)
             order, continues = np.arange(len(source)), source.continues()
-        if window == 1:
-            return steps
         rows = order[spans(continues, window)]
         rows = rows[:: rows.size * steps.observations[:1].size // MAX_WINDOWED_VALUES + 1]
         return cls(Windows(*steps, rows[:, :-1]), steps.inputs[rows[:, -1]], Windows(*steps, rows[:, 1:]))

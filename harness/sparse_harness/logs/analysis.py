@@ -13,7 +13,6 @@ from sparse_envs.encoders.linear import draw_matrix
 from sparse_harness.contract.model import Model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.transitions import Transitions
-from sparse_harness.contract.windows import spans
 from sparse_harness.errors import UsageError
 from sparse_harness.logs import orders
 from sparse_harness.logs.equations import Basis, Equations, find_equations
@@ -86,7 +85,7 @@ def analyse(
         choice = orders.choose(units.standard(given), n_latents, finds_delays=finds_delays)
     if n_latents and n_latents > data.observations.shape[1] and choice.system is None:
         raise UsageError(f"The log's unbroken runs are too short to find {n_latents} states. Ask for fewer.")
-    n_given = len(spans(data[:n_given].continues(), int(choice.delays.max(initial=0)) + 1))
+    n_given = len(orders.delay_spans(data[:n_given], choice.delays))
     data = orders.delayed(data, choice.delays)
     if n_given == len(data):
         raise UsageError("The log ends in runs that are shorter than its inputs' delay. Leave them out.")
@@ -159,8 +158,8 @@ def _tested(
 
 def free_run(model: Model, starts: Array, data: Transitions) -> Array:
     """Return the features after each step, from the `starts` of the unbroken runs and the inputs alone."""
-    firsts = np.flatnonzero(~data.continues())
-    lengths = np.diff(np.append(firsts, len(data)))
+    edges = orders.run_edges(data)
+    firsts, lengths = edges[:-1], np.diff(edges)
     later = np.empty((len(data), starts.shape[1]))
     predict = (model.dynamics or model).predict
     for time in range(lengths.max()):
@@ -207,14 +206,14 @@ def _check_inputs(data: Transitions) -> None:
                 f"The input {name!r:.60} is constant in the fitted steps, so its effect is unknown.",
                 stacklevel=2,
             )
-        elif own_share(column, others[n_obs:]) < LEAST_OWN_SHARE:
+        elif (beside_inputs := own_share(column, others[n_obs:])) < LEAST_OWN_SHARE:
             if not sums_to_one(data.inputs):
                 warnings.warn(
                     f"The input {name!r:.60} is a function of the other inputs, so the data cannot tell "
                     "their weights apart.",
                     stacklevel=2,
                 )
-        elif own_share(column, others) < LEAST_OWN_SHARE * own_share(column, others[n_obs:]):
+        elif own_share(column, others) < LEAST_OWN_SHARE * beside_inputs:
             raise UsageError(
                 f"The input {name!r:.60} is a function of the observations, as under a controller, so the "
                 "data cannot tell their weights apart. Leave it out to fit the closed loop, give the "

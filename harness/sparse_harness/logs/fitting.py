@@ -13,13 +13,12 @@ from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model, checked_model
 from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.transitions import Transitions
-from sparse_harness.contract.windows import spans
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.files import user_path
 from sparse_harness.logs import orders, output
 from sparse_harness.logs.analysis import Analysis, analyse, free_run
 from sparse_harness.logs.simulation import FreeRun, Runs, System
-from sparse_harness.logs.steps import TableSteps, table_steps
+from sparse_harness.logs.steps import TableSteps, name_list, table_steps
 from sparse_harness.logs.summary import held_out_errors, summary
 from sparse_harness.text import printable
 
@@ -110,7 +109,7 @@ class LogModel:
         output.check_outputs([], {"features": out})
         analysis, whole = self._analysis, Transitions(**self._steps.arguments)
         data = orders.delayed(whole, analysis.delays)
-        places = self._steps.places[spans(whole.continues(), int(analysis.delays.max(initial=0)) + 1)[:, -1]]
+        places = self._steps.places[orders.delay_spans(whole, analysis.delays)[:, -1]]
         firsts = np.flatnonzero(~data.continues())
         if analysis.basis is None:
             starts = self._first_states(data, firsts)
@@ -185,7 +184,7 @@ def fit_log(
     Raises:
         UsageError: for a log that cannot be read or fitted. The learner's own errors pass through.
     """
-    seen, driving = ([names] if isinstance(names, str) else list(names) for names in (observations, inputs))
+    seen, driving = name_list(observations), name_list(inputs)
     if (n_columns := len(seen) + len(driving)) > MAX_COLUMNS:
         raise UsageError(f"{n_columns} columns are named, and fit takes at most {MAX_COLUMNS}.")
     if n_latents is not None and check_count("n_latents", n_latents, 1) > max(len(seen), orders.MAX_STATES):

@@ -57,9 +57,12 @@ def choose(data: Transitions, n_states: int | None, *, finds_delays: bool) -> Ch
     n_obs = data.observations.shape[1]
     none = np.zeros(data.inputs.shape[1], dtype=int)
     plain = _best_delays(data, 1) if finds_delays else none
-    has_memory = _has_memory(delayed(data, plain))
-    plain_error = _mean_error([(_least_squares(fit), test) for fit, test in _folds(delayed(data, plain))])
-    if n_states is None and (n_obs > MAX_HIDDEN_OBS or (not has_memory and plain_error < SMALL_ERROR)):
+    if n_states is None and n_obs > MAX_HIDDEN_OBS:
+        return Choice(plain, None)
+    plain_steps = delayed(data, plain)
+    has_memory = _has_memory(plain_steps)
+    plain_error = _mean_error([(_least_squares(fit), test) for fit, test in _folds(plain_steps)])
+    if n_states is None and not has_memory and plain_error < SMALL_ERROR:
         return Choice(plain, None)
     candidates = [none, _first_effects(data), _best_delays(data, 2)] if finds_delays else [none]
     found = _candidates(data, list(np.unique(candidates, axis=0)), n_states)
@@ -78,7 +81,7 @@ def delayed(data: Transitions, delays: IntArray) -> Transitions:
     """Return the steps with each input from that many steps before. An episode loses its first ones."""
     if not delays.any():
         return data
-    steps = spans(data.continues(), int(delays.max()) + 1)
+    steps = delay_spans(data, delays)
     kept = data[steps[:, -1]]
     inputs = data.inputs[steps[:, -1 - delays], np.arange(len(delays))]
     return Transitions(
@@ -89,6 +92,16 @@ def delayed(data: Transitions, delays: IntArray) -> Transitions:
         observation_names=data.observation_names,
         input_names=data.input_names,
     )
+
+
+def delay_spans(data: Transitions, delays: IntArray) -> IntArray:
+    """Return a row for each step that `delayed` keeps: those that hold its inputs, with it last."""
+    return spans(data.continues(), int(delays.max(initial=0)) + 1)
+
+
+def run_edges(data: Transitions) -> IntArray:
+    """Return the first step of each unbroken run, and then the number of steps."""
+    return np.flatnonzero(np.append(~data.continues(), True))
 
 
 def warm_up(n_steps: int) -> int:
@@ -104,7 +117,7 @@ def longest_run(data: Transitions) -> int:
 def pieces(data: Transitions) -> list[Transitions]:
     """Return the episodes, with long ones cut into runs of about equal length."""
     most = longest_run(data)
-    edges = np.flatnonzero(np.append(~data.continues(), True))
+    edges = run_edges(data)
     cuts = [np.linspace(a, b, math.ceil((b - a) / most) + 1).astype(int) for a, b in pairwise(edges)]
     return [data[first:end] for each in cuts for first, end in pairwise(each)]
 
@@ -138,7 +151,7 @@ def _cost(columns: Array, targets: Array) -> float:
 
 def _most_delay(data: Transitions) -> int:
     """Return the longest delay that leaves most steps, and many of them."""
-    lengths = np.diff(np.flatnonzero(np.append(~data.continues(), True)))
+    lengths = np.diff(run_edges(data))
     return min(MAX_DELAY, len(data) // 15, int(np.median(np.repeat(lengths, lengths))) // 4)
 
 

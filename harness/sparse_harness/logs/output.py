@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model
 from sparse_harness.errors import UsageError
-from sparse_harness.files import holds_anything, replacing
+from sparse_harness.files import holds_anything, replacing, write_whole
 from sparse_harness.logs.analysis import MAX_STEPS, Analysis
 from sparse_harness.reporting.plots import brief, check_picture
 from sparse_harness.tracks.pictures import HIDDEN, SEEN, new_figure
@@ -126,7 +126,6 @@ def save_model(fields: Mapping[str, Any], out: Path) -> None:
     ]
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(out) as file:
-            file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        write_whole(out, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
     except OSError as error:
         raise UsageError(f"Cannot write {out}: {error.strerror}.") from None

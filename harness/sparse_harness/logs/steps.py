@@ -50,7 +50,7 @@ def table_steps(
     decimal: str | None,
 ) -> TableSteps:
     """Cut a table, or a list of them, as `Transitions.from_table` describes, or raise a `UsageError`."""
-    seen, driving = ([names] if isinstance(names, str) else list(names) for names in (observations, inputs))
+    seen, driving = name_list(observations), name_list(inputs)
     _check_options(seen, every, delay, decimal)
     are_several = isinstance(tables, list | tuple) and len(tables) > 0 and all(map(_is_table, tables))
     sources = tables if are_several else [tables]
@@ -64,7 +64,8 @@ def table_steps(
                 source, names + labelling, texts=labelling[: episode in labelling], decimal=decimal
             )
             table = replace(table, source=where * (len(sources) > 1))
-            parts.append(_cut(table, names, len(seen), episode, time, every, delay, decimal))
+            samples, times, spacing = _samples(table, names, len(seen), episode, time, decimal)
+            parts.append(_cut(table, samples, times, spacing, len(seen), every, delay))
         except UsageError as error:
             raise UsageError(f"{error} That is{where}." if len(sources) > 1 else str(error)) from None
     # A column that was asked for by its number goes by its title.
@@ -74,21 +75,18 @@ def table_steps(
     return joined
 
 
+def name_list(names: str | Iterable[Any]) -> list[Any]:
+    """Return one column's name, or several, as a list."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def _is_table(item: Any) -> bool:
     return isinstance(item, str | PathLike) or hasattr(item, "columns")
 
 
 def _cut(
-    table: Table,
-    names: list[Any],
-    n_obs: int,
-    episode: Any,
-    time: Any,
-    every: int,
-    delay: int,
-    decimal: str | None,
+    table: Table, samples: Samples, times: Times, spacing: int, n_obs: int, every: int, delay: int
 ) -> TableSteps:
-    samples, times, spacing = _samples(table, names, n_obs, episode, time, decimal)
     states, controls = np.hsplit(samples.values, [n_obs])
     if every % spacing:
         every = spacing * math.ceil(every / spacing)

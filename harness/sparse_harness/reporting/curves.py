@@ -63,7 +63,7 @@ def save_runs_together(
     out = user_path(out)
     check_picture(out, "show")
     first = find_run(files[0], task, world, repeat)
-    records = [find_run(file, first.task, first.world, repeat) for file in files]
+    records = [first, *(find_run(file, first.task, first.world, repeat) for file in files[1:])]
     if len({(record.key, record.task_hash) for record in records}) > 1:
         raise UsageError("These runs are of other worlds, since their keys or tasks differ. Show each alone.")
     alone = {
