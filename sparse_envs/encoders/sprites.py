@@ -1,13 +1,13 @@
 """`mixing="sprites"`: an image of soft sprites, each placed by a pair of entries of `E s`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
-from sparse_envs.arguments import check_count
+from sparse_envs.arguments import check_count, check_flag
 from sparse_envs.arrays import Array, ReadOnlyArrays, frozen
 from sparse_envs.draws import world_stream
 from sparse_envs.dynamics.base import WorldDynamics, scale
@@ -27,6 +27,11 @@ SPOT_DEVIATION = 0.03
 # The most light that one spot gives a channel, and that the background does.
 SPOT_LIGHT = 1.2
 BACKGROUND_LIGHT = 0.15
+# An opaque sprite hides all that lies behind it where its spots add up to this much.
+OPAQUE_FROM = 0.6
+# The radians by which a distractor swings on for each deviation of the state. Its place is then as good as
+# uncorrelated with every latent.
+DISTRACTOR_FREQUENCY = 6.0
 
 MIN_IMAGE_SIZE = 16
 MAX_IMAGE_SIZE = 128
@@ -44,17 +49,19 @@ VALUES_AT_ONCE = 2**15
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scenery(ReadOnlyArrays):
-    """Sprites that add their light to a background, so that none hides another.
+    """Sprites on a background.
 
     Attributes:
         offsets: `(n_sprites, n_spots, 2)`, the rows and columns of a sprite's spots from its centre.
         colours: `(n_sprites, 3)`, the light at the middle of each of a sprite's spots.
         background: `(image_size, image_size, 3)`, the light without any sprite.
+        opaque: whether each sprite hides the later ones. Otherwise their light adds up.
     """
 
     offsets: Array
     colours: Array
     background: Array
+    opaque: bool = False
 
     def paint(self, places: Array) -> Array:
         """Return `(n_frames, image_size, image_size, 3)` values from 0 to under 256.
@@ -68,12 +75,24 @@ class Scenery(ReadOnlyArrays):
         # A spot is the product of a curve down the rows and one along the columns. The far tails are
         # levelled, since products of them would be subnormal numbers, which are very slow.
         curves = np.exp(-0.5 * np.minimum(distances**2, 100.0))
+        light = self._covered(curves) if self.opaque else self._added(curves)
+        # This never saturates, so sprites whose light adds up still show both their colours.
+        return 255.0 * light / (1.0 + light)
+
+    def _added(self, curves: Array) -> Array:
+        """Return the light of the `(n_frames, n_sprites * n_spots, 2, image_size)` curves of the spots."""
         colours = self.colours.repeat(self.offsets.shape[1], axis=0)
         along_columns = np.stack([curves[:, :, 1] * channel[:, None] for channel in colours.T], axis=-1)
-        light = curves[:, :, 0].mT @ along_columns.reshape(len(places), len(colours), -1)
-        light = light.reshape(len(places), size, size, 3) + self.background
-        # This never saturates, so sprites that overlap still show both their colours.
-        return 255.0 * light / (1.0 + light)
+        light = curves[:, :, 0].mT @ along_columns.reshape(len(curves), len(colours), -1)
+        return light.reshape(len(curves), *self.background.shape) + self.background
+
+    def _covered(self, curves: Array) -> Array:
+        """Do as `_added` does, but give each sprite only the part of a pixel that those in front leave."""
+        curves = curves.reshape(len(curves), *self.offsets.shape, -1)
+        covers = np.minimum(curves[:, :, :, 0].mT @ curves[:, :, :, 1] / OPAQUE_FROM, 1.0)
+        left = np.cumprod(1.0 - covers, axis=1)
+        covers[:, 1:] *= left[:, :-1]
+        return np.moveaxis(covers, 1, -1) @ (2 * self.colours) + left[:, -1, ..., None] * self.background
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,13 +102,16 @@ class SpriteEncoder(Encoder):
     Attributes:
         E: `(n_latents, n_latents)`. Rows `2k` and `2k + 1` of `E (s - centre)` place sprite `k`.
         centre: `(n_latents,)`, the mean state.
-        scenery: what the sprites and the background look like.
+        scenery: what the sprites, then any distractors, and the background look like.
+        swings: `(2 * n_distractors, n_latents + 1)`. A distractor's row and column are sines, whose angles
+            are these mixtures of `[s - centre, 1]`.
     """
 
     invertible = False
 
     centre: Array
     scenery: Scenery
+    swings: Array
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -106,14 +128,19 @@ class SpriteEncoder(Encoder):
         A centre is a row and a column, in pixels: that of the top left pixel is `(0, 0)`.
         """
         coordinates = (np.asarray(states) - self.centre) @ self.E.T
-        from_middle = (0.5 - MARGIN) * np.tanh(coordinates / SQUASH_DEVIATIONS)
-        return ((0.5 + from_middle) * self.shape[0] - 0.5).reshape(
-            *coordinates.shape[:-1], len(self.E) // 2, 2
-        )
+        return self._in_pixels(np.tanh(coordinates / SQUASH_DEVIATIONS))
+
+    def _in_pixels(self, coordinates: Array) -> Array:
+        """Turn `(..., 2 * n)` coordinates from -1 to 1 into `(..., n, 2)` rows and columns."""
+        pixels = (0.5 + (0.5 - MARGIN) * coordinates) * self.shape[0] - 0.5
+        return pixels.reshape(*pixels.shape[:-1], pixels.shape[-1] // 2, 2)
 
     def encode(self, states: Array) -> NDArray[np.uint8]:
         """Map `(..., n_latents)` states to `(..., image_size, image_size, 3)` images."""
         places = self.places(states).reshape(-1, len(self.E) // 2, 2)
+        if len(self.swings):
+            angles = (states - self.centre).reshape(len(places), len(self.E)) @ self.swings[:, :-1].T
+            places = np.hstack([places, self._in_pixels(np.sin(angles + self.swings[:, -1]))])
         images = np.empty((len(places), *self.shape), dtype=np.uint8)
         n_at_once = max(VALUES_AT_ONCE // self.scenery.background.size, 1)
         for first in range(0, len(places), n_at_once):
@@ -133,6 +160,9 @@ def draw_sprites(
     dynamics: WorldDynamics,
     *,
     image_size: int = 32,
+    opaque: bool = False,
+    n_colours: int | None = None,
+    n_distractors: int = 0,
     condition_number: float = 2.0,
     encoder: str = "conditioned",
 ) -> SpriteEncoder:
@@ -140,6 +170,9 @@ def draw_sprites(
 
     Args:
         image_size: the side of the image in pixels, from 16 to 128.
+        opaque: whether sprites hide each other.
+        n_colours: how many hues the sprites share. By default each has its own.
+        n_distractors: further sprites, up to 16, which dart about and place no latent.
         condition_number, encoder: as for `draw_matrix`, of the mixture of the standardised latents.
 
     Raises:
@@ -152,6 +185,10 @@ def draw_sprites(
             f"Use an even n_latents from 2 to {2 * MAX_SPRITES}."
         )
     image_size = check_count("image_size", image_size, MIN_IMAGE_SIZE, MAX_IMAGE_SIZE)
+    n_distractors = check_count("n_distractors", n_distractors, 0, MAX_SPRITES)
+    n_sprites = n_latents // 2 + n_distractors
+    n_colours = check_count("n_colours", n_sprites if n_colours is None else n_colours, 1, n_sprites)
+    scenery = _draw_scenery(world_stream(world_seed, "scenery"), n_sprites, n_colours, image_size)
     stream = world_stream(world_seed, "encoder")
     states = dynamics.sample_states(world_seed)
     mixture = _draw_mixture(stream, n_latents, condition_number, encoder) / scale(states.std(axis=0))
@@ -160,14 +197,22 @@ def draw_sprites(
     return SpriteEncoder(
         E=frozen(mixture / spread[:, None]),
         centre=frozen(states.mean(axis=0)),
-        scenery=_draw_scenery(world_stream(world_seed, "scenery"), n_latents // 2, image_size),
+        scenery=replace(scenery, opaque=check_flag("opaque", opaque)),
+        swings=frozen(_draw_swings(world_stream(world_seed, "distractors"), states, n_distractors)),
     )
 
 
-def _draw_scenery(stream: np.random.RandomState, n_sprites: int, image_size: int) -> Scenery:
+def _draw_swings(stream: np.random.RandomState, states: Array, n_distractors: int) -> Array:
+    """Return the `swings` of an encoder, given a sample of its states."""
+    directions = stream.standard_normal((2 * n_distractors, states.shape[1])) / scale(states.std(axis=0))
+    directions *= DISTRACTOR_FREQUENCY / scale((states @ directions.T).std(axis=0))[:, None]
+    return np.hstack([directions, stream.uniform(0, 2 * np.pi, (2 * n_distractors, 1))])
+
+
+def _draw_scenery(stream: np.random.RandomState, n_sprites: int, n_colours: int, image_size: int) -> Scenery:
     """Draw sprites with evenly spread hues and directions, whose shapes take turns round the hues."""
     order = stream.permutation(n_sprites)
-    hues = stream.uniform() + order / n_sprites
+    hues = stream.uniform() + order % n_colours / n_colours
     shapes = SHAPES[(stream.randint(len(SHAPES)) + order) % len(SHAPES)]
     angles = np.pi * (stream.uniform() + order / n_sprites)
     turns = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
