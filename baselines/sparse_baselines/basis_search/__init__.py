@@ -3,6 +3,7 @@
 Its stages are `explore`, `decode`, `fit` and `search`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from sparse_baselines._shared.misfit import Misfit
 from sparse_baselines._shared.standard import Standard, standardise
 from sparse_baselines._shared.steps import Steps
 from sparse_baselines._shared.whitening import is_wide, whiten_features
-from sparse_baselines.basis_search.decode import flow_decoder, network_decoder
+from sparse_baselines.basis_search.decode import can_train, flow_decoder, keypoint_decoder, network_decoder
 from sparse_baselines.basis_search.decode.hidden_states import HiddenStates, hidden_states
 from sparse_baselines.basis_search.explore import explore
 from sparse_baselines.basis_search.fit import count_latents
@@ -26,7 +27,7 @@ MAX_SENSORS = 32
 
 
 def learn(problem: Problem, *, effort: float = 1.0) -> Model:
-    """Searches for the basis in which the fitted dynamics are sparsest, behind a network if need be.
+    """Searches for the basis in which the fitted dynamics are sparsest, behind keypoints or a network if need be.
 
     Where a task has a window, it first finds the states that no one frame shows.
 
@@ -52,9 +53,11 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     projection = projection[: problem.n_latents or n_predicted]
     steps = steps.mapped(projection)
     misfit = Misfit.of(steps, rng)
-    decode = None
-    if misfit.may_be_mixing and (is_wide(problem.observation_shape) or n_predicted > len(projection)):
-        decode = network_decoder(explored, steps, problem.seed, effort)
+    decode = places = None
+    is_curved = is_wide(problem.observation_shape) or n_predicted > len(projection)
+    if misfit.may_be_mixing and is_curved and can_train(steps):
+        places = keypoint_decoder(explored, steps, problem.window, problem.seed, effort)
+        decode = places or network_decoder(explored, steps, problem.seed, effort)
     if decode is None and misfit.may_be_mixing:
         decode = flow_decoder(
             lambda observations: standard(observations) @ projection.T, steps, misfit, rng, effort
@@ -62,11 +65,12 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     if decode is not None:
         steps = replace(Steps.of(explored).mapped(decode), inputs=steps.inputs)
     if problem.window > 1:
-        before, after = (rows @ sensors.T for rows in (data.observations, data.next_observations))
-        sensed = Transitions(before, data.inputs, after, episodes=data.episodes)
-        states = hidden_states(sensed, problem.window, problem.n_latents)
-        if states is not None and states.improve_on(steps, is_linear=decode is None):
-            return _with_memory(states, standard, sensors, rng, effort)
+        sense = places or (lambda observations: standard(observations) @ sensors.T)
+        sensed = steps if places else Steps.of(data).mapped(sensors)
+        readings = Transitions(sensed.before, data.inputs, sensed.after, episodes=data.episodes)
+        states = hidden_states(readings, problem.window, problem.n_latents)
+        if states is not None and states.improve_on(steps, is_same_input=decode is places):
+            return _with_memory(states, standard, sense, rng, effort)
     if decode is None:
         basis, dynamics = sparse_model(steps, rng, effort, is_approximate=is_approximate(steps, misfit))
         rows = basis @ projection
@@ -80,14 +84,18 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
 
 
 def _with_memory(
-    states: HiddenStates, standard: Standard, sensors: Array, rng: np.random.Generator, effort: float
+    states: HiddenStates,
+    standard: Standard,
+    sense: Callable[[Array], Array],
+    rng: np.random.Generator,
+    effort: float,
 ) -> Model:
-    """Return the sparsest model of `states`, which are read from the `sensors` of standard observations."""
+    """Return the sparsest model of `states`, which are read from what `sense` makes of each observation."""
     basis, dynamics = sparse_model(states.steps, rng, effort, is_learned=True)
     read = states.decode
 
     def decode(observations: Array, inputs: Array) -> Array:
-        values = (standard(np.concatenate(observations)) @ sensors.T).reshape(*observations.shape[:2], -1)
+        values = sense(np.concatenate(observations)).reshape(*observations.shape[:2], -1)
         return read(values, standard.inputs(inputs)) @ basis.T
 
     return Model(decode, window=states.window, **standard.dynamics(dynamics)._asdict(), refit=True)

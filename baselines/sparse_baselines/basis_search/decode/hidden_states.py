@@ -58,9 +58,13 @@ class HiddenStates(NamedTuple):
     window: int
     steps: Steps
 
-    def improve_on(self, single: Steps, *, is_linear: bool) -> bool:
-        """Whether these beat the white features of single frames: in number, or by half the residuals."""
-        are_more = is_linear and self.steps.before.shape[1] > single.before.shape[1]
+    def improve_on(self, single: Steps, *, is_same_input: bool) -> bool:
+        """Whether these beat the white features of single frames: in number, or by half the residuals.
+
+        Args:
+            is_same_input: whether `single` is in the sensors that these states are read from.
+        """
+        are_more = is_same_input and self.steps.before.shape[1] > single.before.shape[1]
         return are_more or bool(2 * self.steps.fit().residuals.var() + 1e-9 < single.fit().residuals.var())
 
 

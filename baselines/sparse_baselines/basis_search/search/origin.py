@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, pinv
 
 from sparse_baselines._shared.arrays import Array, regress
 from sparse_baselines._shared.steps import Steps
-from sparse_baselines.basis_search.fit import EXACT, System, chance_limit, fit_system
+from sparse_baselines.basis_search.fit import EXACT, System, are_alike, chance_limit, fit_system
 from sparse_baselines.basis_search.search.annealing import annealed, schedule, search_frame
 from sparse_baselines.basis_search.search.exact import improved, is_found
 from sparse_baselines.basis_search.search.rows import Effects, action_basis
@@ -95,22 +95,33 @@ class Placed:
     system: System
     basis: Array
 
-    def cost(self) -> float:
-        """Return the system's cost in the basis, plus the number of features that do not start about zero."""
+    def n_off_zero(self) -> int:
+        """Return the number of features that do not start about zero."""
         starts = self.steps.starts() @ self.basis.T
         errors = starts.std(axis=0) / np.sqrt(len(starts))
         limits = np.maximum(chance_limit(len(errors)) * errors, self.system.min_entry)
-        return self.system.cost(self.basis) + np.count_nonzero(abs(starts.mean(axis=0)) > limits)
+        return int(np.count_nonzero(abs(starts.mean(axis=0)) > limits))
+
+    def cost(self) -> float:
+        """Return the system's cost in the basis, with the mean initial state as one more column."""
+        return self.system.cost(self.basis) + self.n_off_zero()
+
+    def is_convincing(self) -> bool:
+        """Whether it is far sparser than chance allows, and every feature starts about zero."""
+        return is_found(self.system, self.basis, self.system.size) and not self.n_off_zero()
 
 
 def best_placed(first: Placed, rng: np.random.Generator, effort: float) -> Placed:
     """Return the cheapest of `first` and the models that annealing finds. The inputs must sum to 1.
 
+    A model about a false origin can be very sparse, so even a convincing one must be found twice.
+
     Args:
         effort: multiplies the number of batches.
     """
     n = first.system.size
-    if first.system.is_scalar or n > MAX_FEATURES or is_found(first.system, first.basis, n):
+    persists = abs(first.system.state_matrix - np.eye(n)).max() < first.system.min_entry
+    if persists or n > MAX_FEATURES:
         return first
     start = first.steps.starts().mean(axis=0)
     steps = first.steps.mapped(lambda z: z - start)
@@ -125,4 +136,7 @@ def best_placed(first: Placed, rng: np.random.Generator, effort: float) -> Place
             moved = without_drift(steps, system, drift)
             moved_system = fit_system(moved, system.min_entry)[0]
             found.append(Placed(moved, moved_system, improved(moved_system, basis)))
+        best = min(found, key=Placed.cost)
+        if best.is_convincing() and sum(are_alike(best.basis, other.basis) for other in found) > 1:
+            break
     return min(found, key=Placed.cost)
