@@ -1,4 +1,4 @@
-"""Tunes the classical and neural baselines alike: six candidates each, on the same worlds of the key `dev`.
+"""Tunes the baselines and the adapters alike: six candidates each, on the same worlds of the key `dev`.
 
     python scripts/tune_baselines.py FOLDER [LEARNER ...]
 
@@ -21,12 +21,23 @@ GRIDS: dict[str, dict[str, list[Any]]] = {
     "ivae": {"auxiliary": ["input", "observation", "both"], "prior": ["gaussian", "laplace"]},
     "contrastive-dynamics": {"learning_rate": [0.01, 0.03], "n_negatives": [0, 256, 768]},
 }
+# These need their packages, and lingam's needs `--python`.
+ADAPTERS: dict[str, dict[str, list[Any]]] = {
+    "adapters/with_pydmd.py": {"centre": [True, False], "variant": ["modes", "total", "subspace"]},
+    "adapters/with_deeptime.py": {"method": ["TICA", "VAMP"], "lag": [1, 2, 4]},
+    "adapters/with_picard.py": {"source": ["residuals", "changes", "observations"], "ortho": [True, False]},
+    "adapters/with_pysindy.py": {"threshold": [0.02, 0.05, 0.1], "degree": [1, 2]},
+    "adapters/with_cebra.py": {"pairs": ["time", "action"], "temperature": [0.1, 1.0, 10.0]},
+    "adapters/with_lingam.py": {"method": ["DirectLiNGAM", "ICALiNGAM"], "n_rows": [1000, 3000, 10_000]},
+    "adapters/with_psid.py": {"horizon": [4, 8, 16], "modal": [True, False]},
+}
 
 
-def measure(learner: str, settings: dict[str, Any], out: Path, jobs: int) -> tuple[float, float, float]:
+def measure(learner: str, settings: dict[str, Any], out: Path, **options: Any) -> tuple[float, float, float]:
     """Return the solved rate, the mean recovery and the mean rec_loss. A failed run scores 0, 0 and 1."""
+    suite = "memory" if "psid" in learner else "core"
     records = evaluate(
-        learner, suite="core", worlds=N_WORLDS, key="dev", settings=settings, out=out, jobs=jobs
+        learner, suite=suite, worlds=N_WORLDS, key="dev", settings=settings, out=out, **options
     )
     return (
         fmean(bool(record.solved) for record in records),
@@ -35,12 +46,12 @@ def measure(learner: str, settings: dict[str, Any], out: Path, jobs: int) -> tup
     )
 
 
-def tune(learner: str, folder: Path, jobs: int) -> None:
+def tune(learner: str, folder: Path, **options: Any) -> None:
     """Print a row for each candidate. The winner has the highest solved + recovery - rec_loss."""
-    grid = GRIDS[learner]
+    grid = (GRIDS | ADAPTERS)[learner]
     candidates = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     results = [
-        measure(learner, settings, folder / f"{learner}-{index}.jsonl", jobs)
+        measure(learner, settings, folder / f"{Path(learner).stem}-{index}.jsonl", **options)
         for index, settings in enumerate(candidates)
     ]
     merits = [solved + recovery - rec_loss for solved, recovery, rec_loss in results]
@@ -58,12 +69,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("learners", nargs="*", help=f"by default {', '.join(GRIDS)}")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--python", help="another interpreter for the learners")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.learners if name not in GRIDS]:
-        parser.error(f"{unknown[0]!r} is not tuned here. Use any of {', '.join(GRIDS)}.")
+    if unknown := [name for name in arguments.learners if name not in GRIDS | ADAPTERS]:
+        parser.error(f"{unknown[0]!r} is not tuned here. Use any of {', '.join(GRIDS | ADAPTERS)}.")
     print("| learner | candidate | solved | recovery | rec_loss | best |\n|---|---|--:|--:|--:|---|")
     for learner in arguments.learners or GRIDS:
-        tune(learner, arguments.folder, arguments.jobs)
+        tune(learner, arguments.folder, jobs=arguments.jobs, python=arguments.python)
 
 
 if __name__ == "__main__":

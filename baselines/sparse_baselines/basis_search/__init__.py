@@ -24,6 +24,8 @@ from sparse_harness import Model, Problem, Transitions, UsageError
 MAX_EFFORT = 1000
 # A window holds only this many of the leading components of each frame.
 MAX_SENSORS = 32
+# Where the leading components of images leave this share unpredicted, they can be too poor to show a bend.
+LOST_SHARE = 0.25
 
 
 def learn(problem: Problem, *, effort: float = 1.0) -> Model:
@@ -55,9 +57,14 @@ def learn(problem: Problem, *, effort: float = 1.0) -> Model:
     misfit = Misfit.of(steps, rng)
     decode = places = None
     is_curved = is_wide(problem.observation_shape) or n_predicted > len(projection)
-    if misfit.may_be_mixing and is_curved and can_train(steps):
-        places = keypoint_decoder(explored, steps, problem.window, problem.seed, effort)
-        decode = places or network_decoder(explored, steps, problem.seed, effort)
+    is_image = len(problem.observation_shape) > 1
+    is_lost = is_image and steps.fit().residuals.var() > LOST_SHARE
+    if is_curved and (misfit.may_be_mixing or is_lost) and can_train(steps):
+        decode = places = (
+            keypoint_decoder(explored, steps, problem.window, problem.seed, effort) if is_image else None
+        )
+        if decode is None and misfit.may_be_mixing:
+            decode = network_decoder(explored, steps, problem.seed, effort)
     if decode is None and misfit.may_be_mixing:
         decode = flow_decoder(
             lambda observations: standard(observations) @ projection.T, steps, misfit, rng, effort

@@ -13,6 +13,7 @@ from rich.table import Table
 
 from sparse_harness.cli.options import (
     LearnerArgument,
+    PythonOption,
     SettingsOption,
     SuiteOption,
     TasksOption,
@@ -21,7 +22,9 @@ from sparse_harness.cli.options import (
 from sparse_harness.cli.progress import plain_warnings
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.running.learners.finding import find_learner, listed_learners
-from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
+from sparse_harness.running.learners.guest import seed_globals
+from sparse_harness.running.learners.interpreter import GuestError
+from sparse_harness.running.learners.loading import call, load, own_traceback
 from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.tasks.task import DEV_KEY, Task, run_seeds
 from sparse_harness.tracks.registry import TRACKS, open_trial
@@ -34,12 +37,13 @@ def check(
     suite: SuiteOption = None,
     task: TasksOption = None,
     settings: SettingsOption = None,
+    python: PythonOption = None,
 ) -> None:
     """Try a learner on one dev world of increment-5, or of the given tasks, and say what is wrong.
 
     It runs in this process, without limits or records, so debuggers work.
     """
-    found = find_learner(learner)
+    found = find_learner(learner, python)
     values = parse_settings(settings)
     if found.entry_point in REFERENCES:
         raise UsageError(
@@ -48,8 +52,12 @@ def check(
     with plain_warnings():
         tasks = choose_tasks(suite, task or (None if suite else ["increment-5"])).tasks
         check_tasks(tasks, DEV_KEY)
-    install_snapshot(found)
-    function = load(found, values, run_seeds(DEV_KEY, next(iter(tasks)), 0).learner)
+    if python is None:
+        install_snapshot(found)
+    try:
+        function = load(found, values, run_seeds(DEV_KEY, next(iter(tasks)), 0).learner)
+    except GuestError as error:
+        raise UsageError(f"{found.entry_point} cannot be loaded. {error}") from None
     passed = [
         _try(function, values, found.name, chosen, reseed=n > 0) for n, chosen in enumerate(tasks.values())
     ]
@@ -96,7 +104,8 @@ def _try(
         return False
     except (Exception, SystemExit) as error:
         print(own_traceback(error), end="", file=sys.stderr)
-        print(f"{task.name}: the learner raised {type(error).__name__}: {error}")
+        cause = "failed." if isinstance(error, GuestError) else f"raised {type(error).__name__}:"
+        print(f"{task.name}: the learner {cause} {error}")
         return False
     verdict = _verdict(task.track, scores)
     print(f"{task.name}: the model is well formed ({time.monotonic() - start:.1f} s). {verdict}")

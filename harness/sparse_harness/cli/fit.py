@@ -15,7 +15,8 @@ from sparse_harness.contract.problem import Problem
 from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.files import user_path
 from sparse_harness.running.learners.finding import find_learner
-from sparse_harness.running.learners.loading import call, load, own_traceback, seed_globals
+from sparse_harness.running.learners.guest import seed_globals
+from sparse_harness.running.learners.loading import call, load, own_traceback
 from sparse_harness.running.learners.snapshot import install_snapshot
 from sparse_harness.tracks.trial import REFERENCES
 

@@ -30,6 +30,9 @@ SettingsOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="K=V", help="A keyword argument of the learner: JSON, or else text."),
 ]
+PythonOption = Annotated[
+    str | None, typer.Option(metavar="PATH", help="Another interpreter, under which FILE.py:learn runs.")
+]
 WorldsOption = Annotated[int | None, typer.Option(help="Worlds of each task; by default the suite's.")]
 NameOption = Annotated[str | None, typer.Option(help="The learner's name in records and tables.")]
 KeyOption = Annotated[str, typer.Option(help="Picks the worlds. Tune on dev.")]
@@ -51,6 +54,7 @@ class RunOptions:
     repeats: Annotated[int, typer.Option(help="Runs on each world, with different learner seeds.")] = 1
     name: NameOption = None
     settings: SettingsOption = None
+    python: PythonOption = None
     jobs: Annotated[int, typer.Option(help="Runs at a time, each on one core.")] = 1
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Makes runs unranked.")] = None
     memory_limit: Annotated[int | None, typer.Option(metavar="MB", help="Makes runs unranked.")] = None
@@ -74,6 +78,7 @@ class RunOptions:
             "memory_limit_mb": self.memory_limit,
             "shard": self.shard,
             "save_models": self.save_models,
+            "python": self.python,
         }
 
 

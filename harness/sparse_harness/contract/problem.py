@@ -23,6 +23,7 @@ from sparse_harness.contract.windows import MAX_WINDOW
 from sparse_harness.numeric import as_numpy
 
 MAX_LOGGED = 1_000_000
+_FACTS = "n_obs observation_shape n_actions n_inputs n_latents horizon window discount seed".split()
 
 
 class ProxyEnv(gym.Env[Array, Any]):
@@ -243,6 +244,10 @@ class Problem:
             if self._n_logged < MAX_LOGGED:
                 self._curves.setdefault(name, []).append(point)
                 self._n_logged += 1
+
+    def _facts(self) -> dict[str, Any]:
+        """Return what outside code is told, which has no problem to ask."""
+        return {name: getattr(self, name) for name in _FACTS}
 
 
 def _checked(n_latents: int | None, window: int, discount: float, seed: int) -> dict[str, Any]:

@@ -37,6 +37,11 @@ def as_images(rows: Array, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     return np.rint(rows * 255).astype(np.uint8).reshape(-1, *shape)
 
 
+def as_shown(rows: Array, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Return `(..., n_obs)` rows as files show them: images as `uint8` of their `shape`, and others as is."""
+    return as_images(rows, shape).reshape(*rows.shape[:-1], *shape) if is_image(shape) else rows
+
+
 class RowBatch:
     """A `Batch` that shows the observations of another as rows."""
 

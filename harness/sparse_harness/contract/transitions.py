@@ -208,9 +208,10 @@ class Transitions:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an npz file to exactly `path`."""
-        _write_arrays(
-            path, {name: getattr(self, name) for name in (*COLUMNS, *NAMES)}, self.observation_shape
-        )
+        arrays = file_arrays(self)
+        is_later = len(arrays) > len(COLUMNS) or is_image(self.observation_shape)
+        with replacing(path) as file:
+            np.savez_compressed(file, **arrays, format_version=2 if is_later else 1)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Transitions":
@@ -291,21 +292,22 @@ class Transitions:
         return continues
 
 
-def _write_arrays(path: str | PathLike[str], fields: dict[str, Any], shape: tuple[int, ...]) -> None:
-    """Write the `COLUMNS` and the `NAMES` of steps whose observations have this `shape`."""
-    names = {name: np.array(fields[name], dtype=str) for name in NAMES if fields[name] is not None}
-    arrays: dict[str, Any] = {name: fields[name] for name in COLUMNS} | names
-    if is_image(shape):
+def file_arrays(data: Transitions) -> dict[str, Any]:
+    """Return the `COLUMNS` and any `NAMES` of some steps, as their file holds them."""
+    names = {
+        name: np.array(labels, dtype=str) for name in NAMES if (labels := getattr(data, name)) is not None
+    }
+    arrays: dict[str, Any] = {name: getattr(data, name) for name in COLUMNS} | names
+    if is_image(data.observation_shape):
         for name in ("observations", "next_observations"):
-            images = as_images(arrays[name], shape)
+            images = as_images(arrays[name], data.observation_shape)
             is_exact = np.array_equal(as_rows(images), arrays[name])
             arrays[name] = images if is_exact else arrays[name].reshape(images.shape)
-    with replacing(path) as file:
-        np.savez_compressed(file, **arrays, format_version=2 if names or is_image(shape) else 1)
+    return arrays
 
 
 def _read_arrays(path: str | PathLike[str]) -> tuple[dict[str, Any], bool]:
-    """Return a file's arrays by name, and whether `_write_arrays` wrote it.
+    """Return a file's arrays by name, and whether `save` wrote it.
 
     Raises:
         ValueError: if it is of a later format, or holds other arrays. A damaged file raises one of `_DAMAGE`.

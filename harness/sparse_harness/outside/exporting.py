@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from sparse_harness.contract.spec import as_images, is_image
+from sparse_harness.contract.spec import as_shown
 from sparse_harness.contract.windows import from_flat_rows
 from sparse_harness.errors import UsageError
 from sparse_harness.files import DRAFT_PREFIX, replacing, write_whole
@@ -31,17 +31,6 @@ from sparse_harness.tracks.trial import OUTSIDE, Trial
 MANIFEST = "export.json"
 FACTS = "problem.json"
 OUTSIDE_CODE = Learner(name=OUTSIDE, entry_point=OUTSIDE, source_hash=OUTSIDE)
-_TOLD = (
-    "n_obs",
-    "observation_shape",
-    "n_actions",
-    "n_inputs",
-    "n_latents",
-    "horizon",
-    "window",
-    "discount",
-    "seed",
-)
 
 
 class Manifest(BaseModel):
@@ -125,16 +114,12 @@ def _write_run(place: Path, task: Task, world: int, key: str) -> None:
     trial = quiet_trial(task, world, key)
     problem = trial.problem()
     place.mkdir(exist_ok=True)
-    told = {name: getattr(problem, name) for name in _TOLD}
-    write_whole(place / FACTS, f"{json.dumps(told)}\n".encode())
+    write_whole(place / FACTS, f"{json.dumps(problem._facts())}\n".encode())
     problem.collect().save(place / TRAIN)
     rows = questions(trial, np.random.default_rng([run_seeds(key, task.name, world).probes, 3]))
-    shape = problem.observation_shape
     arrays: dict[str, Any] = {"observations": rows}
     if problem.window > 1:
         arrays["observations"], arrays["inputs"] = from_flat_rows(rows, problem.window, problem.n_inputs)
-    if is_image(shape):
-        frames = arrays["observations"]
-        arrays["observations"] = as_images(frames, shape).reshape(*frames.shape[:-1], *shape)
+    arrays["observations"] = as_shown(arrays["observations"], problem.observation_shape)
     with replacing(place / TEST) as file:
         np.savez_compressed(file, **arrays)

@@ -28,6 +28,7 @@ _LATER: dict[str, tuple[int, Any]] = {
     "point": (2, {}),
     "sources": (3, {}),
     "lacked": (3, None),
+    "interpreter": (3, {}),
     "reason_code": (3, None),
     "reason_figures": (3, {}),
 }
@@ -115,6 +116,7 @@ class Record(_ScoredRun):
     score_revision: int = Field(default=1, ge=1)
     version: str
     dependencies: dict[str, str]
+    interpreter: dict[str, str] = Field(default_factory=dict)
     learner_commit: str | None = None
     hardware: str
 
@@ -144,6 +146,7 @@ class Record(_ScoredRun):
             self.source_hash,
             self.extra_sources | self.sources,
             self.dependencies if self.schema_version > 2 else {},
+            self.interpreter,
         )
 
     def __getitem__(self, name: str) -> Any:
@@ -218,11 +221,19 @@ def _reason_fields(text: str, reasons: Iterable[Reason]) -> dict[str, Any]:
     return {}
 
 
-def account(source_hash: str, files: Mapping[str, str], packages: Mapping[str, str]) -> dict[str, str]:
-    """Return a learner's hashes and versions as one dictionary, which `change_in` compares."""
-    used = {**files, _WHOLE_SOURCE: source_hash, **packages}
-    if "python" in used:  # Its patch releases compute alike.
-        used["python"] = ".".join(used["python"].split(".")[:2])
+def account(
+    source_hash: str, files: Mapping[str, str], packages: Mapping[str, str], interpreter: Mapping[str, str]
+) -> dict[str, str]:
+    """Return a learner's hashes and versions as one dictionary, which `change_in` compares.
+
+    Args:
+        packages, interpreter: the versions in the harness's Python, and in that of `--python`.
+    """
+    used = {**files, _WHOLE_SOURCE: source_hash}
+    for place, versions in (("", packages), (" of --python", interpreter)):
+        for name, version in versions.items():
+            # Python's patch releases compute alike.
+            used[name + place] = ".".join(version.split(".")[:2]) if name == "python" else version
     return used
 
 

@@ -37,6 +37,7 @@ def evaluate(
     cluster: str | None = None,
     shard: str | None = None,
     save_models: bool = False,
+    python: str | PathLike[str] | None = None,
 ) -> list[Record]:
     """Do what `sparse-envs run` does, and return the records by task, world and repeat.
 
@@ -58,6 +59,8 @@ def evaluate(
         cluster: the address of a Dask scheduler.
         shard: `"I/N"`, to do one of N equal parts.
         save_models: keep each run's model beside `out`, for `load_model`.
+        python: another interpreter, from 3.9 and with NumPy, under which `path.py:function` runs. That
+            function is then `learn(data)`, and returns its decoder.
 
     Raises:
         UsageError: for a bad argument, a learner that cannot be loaded, or a file that cannot be resumed.
@@ -77,6 +80,7 @@ def evaluate(
         memory_limit_mb=memory_limit_mb,
         shard=shard,
         save_models=save_models,
+        python=python,
     )
     new: list[Record] = []
     path = None if out is None else user_path(out)

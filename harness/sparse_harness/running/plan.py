@@ -129,7 +129,11 @@ class Plan:
             if "reason" in track.metrics:
                 measured["reason"] = f"{result.status}: {error}"
         found = {source_label(path): hash for path, hash in self.found_files(job, result).items()}
-        measured["dependencies"] = measured["dependencies"] | dict(sorted(result.used.packages.items()))
+        packages = dict(sorted(result.used.packages.items()))
+        if self.learner.interpreter is None:
+            measured["dependencies"] = measured["dependencies"] | packages
+        else:
+            measured["interpreter"] = {"python": self.learner.interpreter.version} | packages
         lacked = result.used.lacked and public_text(result.used.lacked, self.settings)
         lists_all = sum(len(name) + 3 for name in self.tasks) <= MAX_LISTED_LENGTH
         return Record(
@@ -179,13 +183,16 @@ def make_plan(
     memory_limit_mb: int | None = None,
     shard: str | None = None,
     save_models: bool = False,
+    python: str | os.PathLike[str] | None = None,
 ) -> Plan:
     """Return the plan for these arguments, which are those of `evaluate`.
 
     Raises:
         UsageError: for a bad argument, a learner or suite that is not found, or a task that cannot be built.
     """
-    found = learner if isinstance(learner, Learner) else find_learner(learner)
+    found = learner if isinstance(learner, Learner) else find_learner(learner, python)
+    if save_models and found.interpreter:
+        raise UsageError("A model of another interpreter cannot be saved. Leave out --save-models.")
     if settings and found.entry_point == SUPERVISED:
         raise UsageError(f"{SUPERVISED} has no settings. Leave out {', '.join(map(repr, settings))}.")
     if save_models and found.entry_point == ORACLE:

@@ -115,6 +115,7 @@ class _Places:
         self._folders: list[str] = []
         self._hashes = dict(plan.sent_files)
         self._versions: dict[str, str] = {}
+        self._other_versions: dict[str, str] = {}
         self._sought: set[str] = set()
         for path in sorted(self._paths):
             place = plan.learner_folder / path
@@ -126,7 +127,7 @@ class _Places:
 
     def add(self, files: Iterable[str], folders: set[str]) -> None:
         """List the `files`, and those of the packages' `folders` that only the learner itself searches."""
-        hidden = folders - set(self._plan.learner.search_path)
+        hidden = set() if self._plan.learner.interpreter else folders - set(self._plan.learner.search_path)
         paths = self._paths | {*files, *(relative_path(each, self._plan.learner_folder) for each in hidden)}
         if paths != self._paths:
             write_whole(self._file, b"".join(os.fsencode(path) + b"\n" for path in sorted(paths)))
@@ -137,7 +138,10 @@ class _Places:
         if self._runs_here and (names := record.dependencies.keys() - self._sought):
             self._versions |= installed_versions(names, [*self._folders, *self._plan.learner.search_path])
             self._sought |= names
-        return account(self._plan.learner.source_hash, self._hashes, self._versions)
+        other = self._plan.learner.interpreter
+        if other and (names := record.interpreter.keys() - self._other_versions.keys()):
+            self._other_versions |= installed_versions(names, list(other.folders)) | {"python": other.version}
+        return account(self._plan.learner.source_hash, self._hashes, self._versions, self._other_versions)
 
 
 @contextmanager

@@ -46,8 +46,6 @@ def keypoint_decoder(
         data, linear, effort: as for `network_decoder`.
         window: above 1, a frame may show only some of the latents, so the objects are counted.
     """
-    if len(data.observation_shape) == 1:
-        return None
     from sparse_baselines.basis_search.decode.keypoints import count_objects, tracked_places
 
     n_objects = count_objects(data)

@@ -21,6 +21,7 @@ from sparse_harness.errors import InvalidModel, Unsupported, UsageError
 from sparse_harness.numeric import as_numpy
 from sparse_harness.running.host.link import Link
 from sparse_harness.running.learners.finding import Learner
+from sparse_harness.running.learners.interpreter import GuestError
 from sparse_harness.running.learners.loading import (
     call,
     check_settings,
@@ -49,7 +50,10 @@ def serve_run(wire: Wire, watch: Watch) -> None:
     request = pickle.loads(pickled, buffers=buffers)  # Pickles come only from the harness, never go to it.
     learner = request["learner"]
     folders = [request["folder"], os.path.dirname(learner.file or "") or request["folder"]]
-    watch.start(install_snapshot(learner), learner.libraries, folders)
+    if learner.interpreter is None:
+        watch.start(install_snapshot(learner), learner.libraries, folders)
+    else:
+        watch.start_elsewhere(folders)
     try:
         if checks := request.pop("checks"):
             _check(checks, **request)
@@ -153,7 +157,8 @@ def _send_failure(wire: Wire, error: BaseException) -> None:
         status = "unsupported" if isinstance(error, Unsupported) else "usage"
         text = str(error)
     else:
-        status = "memory" if out_of_memory(error) else "error"
+        status = error.status if isinstance(error, GuestError) else "error"
+        status = "memory" if out_of_memory(error) else status
         text = describe(error)
     with suppress(Exception):  # The learner may have closed the descriptor.
         os.write(2, own_traceback(error).encode(errors="replace"))

@@ -13,6 +13,7 @@ from typing import Any
 
 from sparse_harness.errors import UsageError, unknown
 from sparse_harness.files import user_path
+from sparse_harness.running.learners.interpreter import Interpreter, find_interpreter
 from sparse_harness.running.learners.pickling import pack
 from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
 from sparse_harness.tracks.registry import SUPERVISED_MODULE
@@ -36,6 +37,7 @@ class Learner:
         search_path: the folders from which it imports.
         libraries: the modules of installed packages that it imports.
         preload: those of them that are slow to load.
+        interpreter: the other Python that it runs under, if any.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Learner:
     search_path: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
+    interpreter: Interpreter | None = None
 
 
 def listed_learners() -> dict[str, str]:
@@ -58,12 +61,17 @@ def listed_learners() -> dict[str, str]:
     }
 
 
-def find_learner(learner: str | Callable[..., Any]) -> Learner:
+def find_learner(learner: str | Callable[..., Any], python: str | os.PathLike[str] | None = None) -> Learner:
     """Resolve a listed name, `module:function`, `path.py:function`, or a function itself.
 
+    Args:
+        python: another interpreter to run it under. It must then be in a file.
+
     Raises:
-        UsageError: if there is no such name, module or file, or the function cannot be pickled.
+        UsageError: if there is no such name, module, file or interpreter, or the function cannot be pickled.
     """
+    if python is not None:
+        return _under(find_interpreter(python), learner)
     if callable(learner):
         return _from_callable(learner)
     if not isinstance(learner, str):
@@ -95,8 +103,26 @@ def with_sources_on_disk(learner: Learner) -> Iterator[Learner]:
             path = Path(folder, *name.split("."), *["__init__"] * source.is_package).with_suffix(".py")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(source.text)
+        installed = [] if learner.interpreter else sys.path
         # Last, so that a package which is installed here is found with its data files.
-        yield replace(learner, search_path=(*learner.search_path, *sys.path, folder))
+        yield replace(learner, search_path=(*learner.search_path, *installed, folder))
+
+
+def _under(interpreter: Interpreter, learner: Any) -> Learner:
+    if not isinstance(learner, str) or not (learner.endswith(".py") or ".py:" in learner):
+        raise UsageError(
+            "With --python, give the learner as path.py:function, whose function is learn(data)."
+        )
+    found = find_learner(learner)
+    root = Path(found.file or "").parents[found.module.count(".") + found.sources[found.module].is_package]
+    return replace(
+        found,
+        source_hash=source_hash(found.sources, f"{found.function}(data)".encode()),
+        search_path=tuple(dict.fromkeys(map(str, [root, Path(found.file or "").parent, Path.cwd()]))),
+        libraries=(),
+        preload=(),
+        interpreter=interpreter,
+    )
 
 
 def _supervised() -> Learner:

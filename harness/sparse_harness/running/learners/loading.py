@@ -4,17 +4,14 @@ import importlib
 import inspect
 import json
 import pickle
-import random
 import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import ModuleType, NoneType, UnionType
+from types import NoneType, UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
-import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from sparse_harness.contract.ledger import Ledger
@@ -23,6 +20,8 @@ from sparse_harness.contract.problem import Problem
 from sparse_harness.contract.spec import ProblemSpec
 from sparse_harness.errors import Unsupported, UsageError, unknown
 from sparse_harness.running.learners.finding import Learner
+from sparse_harness.running.learners.guest import seed_globals
+from sparse_harness.running.learners.interpreter import GuestError, load_elsewhere
 
 _EXTRAS = {"torch": "torch", "pyspiel": "games", "pettingzoo": "games", "distributed": "cluster"}
 # Tracebacks leave out the frames of files that start like this.
@@ -41,6 +40,16 @@ def load(learner: Learner, settings: dict[str, Any], seed: int) -> Callable[...,
     Raises:
         UsageError: if importing it fails, or it cannot be called with these settings.
     """
+    if learner.interpreter is not None:
+        where = {"module": learner.module, "file": learner.file, "function": learner.function}
+        try:
+            return load_elsewhere(
+                learner.interpreter, learner.search_path, **where, settings=settings, seed=seed
+            )
+        except GuestError as error:
+            if error.status != "error":
+                raise
+            raise UsageError(f"{learner.entry_point} cannot be loaded as learn(data). {error}") from error
     sys.argv = [learner.file or learner.name]
     seed_globals(seed)
     function = _import(learner)
@@ -62,45 +71,6 @@ def call(function: Callable[..., Any], problem: Problem, settings: dict[str, Any
             if f"unexpected keyword argument {setting!r}" in str(error):
                 raise UsageError(f"There is no setting of {name} called {setting!r}.") from None
         raise
-
-
-def seed_globals(seed: int) -> None:
-    """Seed the global generators of Python, NumPy and torch, so that a run repeats.
-
-    If torch is not loaded yet, it is seeded as soon as it is.
-    """
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-    else:
-        sys.meta_path[:] = [_TorchSeeder(seed), *(f for f in sys.meta_path if type(f) is not _TorchSeeder)]
-
-
-class _TorchSeeder:
-    """An import finder that has torch found as usual, and seeds it once it has loaded."""
-
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-
-    def find_spec(self, name: str, *place: Any) -> ModuleSpec | None:
-        if name != "torch":
-            return None
-        found = (finder.find_spec(name, *place) for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, found), None)
-        if spec is not None and spec.origin is not None:
-            spec.loader = _SeedingLoader(spec.origin, self._seed)
-        return spec
-
-
-class _SeedingLoader(SourceFileLoader):
-    def __init__(self, path: str, seed: int) -> None:
-        super().__init__("torch", path)
-        self._seed = seed
-
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        module.manual_seed(self._seed)
 
 
 def missing_extra(user: str, module: str) -> UsageError:
@@ -129,6 +99,8 @@ def out_of_memory(error: BaseException) -> bool:
 
 def describe(error: BaseException) -> str:
     """Give an exception in one line, with the place in the learner's own code that it came through."""
+    if isinstance(error, GuestError):
+        return str(error)
     summary = traceback.TracebackException.from_exception(error, lookup_lines=False)
     frames = [frame for frame in _own_frames(summary) if "site-packages" not in frame.filename]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
@@ -137,6 +109,8 @@ def describe(error: BaseException) -> str:
 
 def own_traceback(error: BaseException) -> str:
     """Format an exception's traceback without the harness's frames."""
+    if isinstance(error, GuestError):
+        return error.trace
     summary = traceback.TracebackException.from_exception(error)
     summary.stack = traceback.StackSummary.from_list(_own_frames(summary))
     return "".join(summary.format())

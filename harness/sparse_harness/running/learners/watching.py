@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sparse_harness.errors import MISSING_EXTRA_EVENT
+from sparse_harness.running.learners.interpreter import USES_EVENT
 from sparse_harness.running.learners.packages import is_built_in, name_of, owner, version_of
 from sparse_harness.running.learners.sources import file_hash
 
@@ -45,6 +46,7 @@ class Watch:
     def __init__(self) -> None:
         self.used = Used()
         self._reported = Used()
+        self._events = _EVENTS
         self._modules = set(sys.modules)
         self._passed: set[str] = set()
         self._package_folders: tuple[str, ...] = ()
@@ -65,9 +67,14 @@ class Watch:
         self._data_folders = [Path(folder).resolve() for folder in folders]
         sys.addaudithook(self._audit)
 
+    def start_elsewhere(self, folders: Iterable[str]) -> None:
+        """Follow a learner under another interpreter instead. What this process uses does not count."""
+        self._events = {USES_EVENT, MISSING_EXTRA_EVENT}
+        self.start((), (), folders)
+
     def note_modules(self) -> None:
         """Note the modules that are new. That finds the compiled ones, and those loaded before `start`."""
-        if len(self._modules) == len(sys.modules):
+        if len(self._modules) == len(sys.modules) or USES_EVENT in self._events:
             return
         self._thread.is_noting = True
         modules = dict(sys.modules)
@@ -87,7 +94,7 @@ class Watch:
         return self._reported
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or getattr(self._thread, "is_noting", False):
+        if event not in self._events or getattr(self._thread, "is_noting", False):
             return
         self._thread.is_noting = True
         try:
@@ -107,6 +114,11 @@ class Watch:
             for word in arguments[1]:
                 if os.fsdecode(word).endswith((".py", ".sh", ".R", ".jl")):
                     self._note_read(word)
+        elif event == USES_EVENT:
+            # A module has no flags. Modules come first, so that their packages' other files are passed over.
+            for name, flags in sorted(arguments[0], key=lambda use: (use[1] is not None, use[0])):
+                with suppress(OSError, ValueError):
+                    self._note_code(name) if flags is None else self._note("open", (name, None, flags))
         elif event == MISSING_EXTRA_EVENT:
             self.used.lacked = arguments[0]
         else:

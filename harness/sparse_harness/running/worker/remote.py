@@ -20,12 +20,12 @@ class LearnerFailed(Exception):
     """The learner's process reported that it cannot go on.
 
     Attributes:
-        status: `unsupported`, `memory` or `error` as in a record, or `usage` if no run could go on.
+        status: `unsupported`, `memory`, `crashed` or `error` as in a record, or `usage` if no run could go on.
     """
 
     def __init__(self, status: Any, error: Any) -> None:
         super().__init__(str(error))
-        self.status: Any = status if status in ("unsupported", "memory", "usage") else "error"
+        self.status: Any = status if status in ("unsupported", "memory", "crashed", "usage") else "error"
 
 
 class RemoteLearner:
