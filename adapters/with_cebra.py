@@ -5,13 +5,15 @@ neighbours in time, or else two observations that follow the same action.
 """
 
 import numpy as np
+import torch
 from cebra import CEBRA
 from sklearn.preprocessing import StandardScaler
 
 from sparse_harness import Model, Problem
 
 
-def learn(problem: Problem, pairs: str = "time", temperature: float = 1.0, n_steps: int = 1000) -> Model:
+def learn(problem: Problem, pairs: str = "time", temperature: float = 1.0, n_steps: int = 800) -> Model:
+    torch.set_flush_denormal(True)  # Far negatives give numbers so small that they would slow it severalfold.
     data = problem.collect()
     scaler = StandardScaler().fit(data.observations)
     before, after = scaler.transform(data.observations), scaler.transform(data.next_observations)
@@ -20,7 +22,7 @@ def learn(problem: Problem, pairs: str = "time", temperature: float = 1.0, n_ste
         model_architecture="offset1-model-mse",
         distance="euclidean",
         output_dimension=problem.n_latents or min(problem.n_obs, 32),
-        num_hidden_units=128,
+        num_hidden_units=64,
         temperature=temperature,
         batch_size=256,
         learning_rate=0.003,

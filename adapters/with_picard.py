@@ -22,7 +22,9 @@ def learn(problem: Problem, source: str = "residuals", ortho: bool = True, exten
     causes = np.hstack([before, data.inputs])
     residuals = after - LinearRegression().fit(causes, after).predict(causes)
     signals = {"residuals": residuals, "changes": after - before, "observations": after}[source]
-    if np.linalg.eigvalsh(np.atleast_2d(np.cov(signals.T)))[0] < 1e-10:
+    if is_exact := np.linalg.eigvalsh(np.atleast_2d(np.cov(signals.T)))[0] < 1e-10:
         signals = after - before  # A world without noise has no residuals, and its actions are the shocks.
-    whitening, rotation, _ = picard(signals.T, ortho=ortho, extended=extended, random_state=problem.seed)
+    whitening, rotation, _ = picard(
+        signals.T, ortho=ortho, extended=extended, centering=not is_exact, random_state=problem.seed
+    )
     return Model(lambda observations: pca.transform(observations) @ (rotation @ whitening).T)

@@ -31,13 +31,15 @@ ADAPTERS: dict[str, dict[str, list[Any]]] = {
     "adapters/with_lingam.py": {"method": ["DirectLiNGAM", "ICALiNGAM"], "n_rows": [1000, 3000, 10_000]},
     "adapters/with_psid.py": {"horizon": [4, 8, 16], "modal": [True, False]},
 }
+# Those that `core` does not suit, each with its suite and its number of worlds.
+ELSEWHERE = {"adapters/with_cebra.py": ("mechanisms", 2), "adapters/with_psid.py": ("memory", 1)}
 
 
 def measure(learner: str, settings: dict[str, Any], out: Path, **options: Any) -> tuple[float, float, float]:
     """Return the solved rate, the mean recovery and the mean rec_loss. A failed run scores 0, 0 and 1."""
-    suite = "memory" if "psid" in learner else "core"
+    suite, n_worlds = ELSEWHERE.get(learner, ("core", N_WORLDS))
     records = evaluate(
-        learner, suite=suite, worlds=N_WORLDS, key="dev", settings=settings, out=out, **options
+        learner, suite=suite, worlds=n_worlds, key="dev", settings=settings, out=out, **options
     )
     return (
         fmean(bool(record.solved) for record in records),
