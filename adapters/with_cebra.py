@@ -27,7 +27,7 @@ def learn(problem: Problem, pairs: str = "time", temperature: float = 1.0, n_ste
         batch_size=256,
         learning_rate=0.003,
         max_iterations=n_steps,
-        # CEBRA takes one series. At this offset it pairs each observation with its own next one, and no other.
+        # CEBRA takes one series. At this offset it pairs each observation with its next one, and no other.
         time_offsets=len(data),
         device="cpu",
     )

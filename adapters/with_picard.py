@@ -1,6 +1,6 @@
 """Independent component analysis of the residuals of a linear model, by the package python-picard.
 
-It claims the latents themselves, where the mixing is linear and their shocks are independent and not Gaussian.
+It claims the latents, where the mixing is linear and their shocks are independent and not Gaussian.
 """
 
 import numpy as np

@@ -1,7 +1,9 @@
 """Learners that try the field's standard method on the rungs that stay open. docs/ladder.md has the results.
 
 Each finds features as that method does, and leaves the sparse basis to `basis-search`. Run them from the root
-of the repository, as in: sparse-envs run scripts/standard_tries.py:cebra --task curved-25 --key dev --worlds 1
+of the repository:
+
+    sparse-envs run scripts/standard_tries.py:cebra --task curved-25 --key dev --worlds 1
 """
 
 from collections.abc import Callable

@@ -8,15 +8,18 @@ from scipy.signal import lfilter
 
 from sparse_baselines._shared.arrays import unit_rows
 from sparse_baselines._shared.steps import Steps
+from sparse_baselines._shared.whitening import whiten_features
 from sparse_baselines.basis_search.decode.flow import Flow, residual_loss
 from sparse_baselines.basis_search.decode.network import driven_features
 from sparse_baselines.basis_search.explore import LeastTried
 from sparse_baselines.basis_search.fit import System, fit_system
+from sparse_baselines.basis_search.search import sparse_model
 from sparse_baselines.basis_search.search.annealing import annealed, schedule
 from sparse_baselines.basis_search.search.dense_rows import are_evident, descended_rows
 from sparse_baselines.basis_search.search.exact import independent_basis
 from sparse_baselines.basis_search.search.local import polish, walk
 from sparse_baselines.basis_search.search.rows import Effects, action_basis
+from sparse_harness import score_features
 
 
 def exact_ring():
@@ -149,3 +152,21 @@ def test_the_flows_gradients_match_finite_differences():
             weights[index] += 1e-7
             assert (loss() - before) / 1e-7 == pytest.approx(gradient[index], abs=1e-4)
             weights[index] -= 1e-7
+
+
+@pytest.mark.parametrize("decays", [(0.52, 0.47), (-0.45, -0.4), (0.0, 0.0)])
+def test_the_origin_is_found_where_the_state_matrix_is_nearly_scalar(decays):
+    """Any line through two of the four effects has two zeros about some origin. Only the starts decide."""
+    rng = np.random.default_rng(1)
+    effects = np.array([[0.0, 0.0, 1.0, 0.5], [0.6, -0.9, 0.0, 0.0]])
+    inputs = np.eye(4)[rng.integers(4, size=(20, 400))]
+    states = [rng.normal(0, 0.3, (400, 2))]
+    for step in inputs:
+        states.append(states[-1] * decays + step @ effects.T + rng.normal(0, 0.02, (400, 2)))
+    latents = np.stack(states, axis=1)
+    seen = latents @ [[1.0, 0.7], [-0.4, 1.0]] + [2.0, -1.0]
+    before, after = (part.reshape(-1, 2) for part in (seen[:, :-1], seen[:, 1:]))
+    steps = Steps(before, inputs.swapaxes(0, 1).reshape(-1, 4), after, np.flatnonzero(np.arange(8000) % 20))
+    steps = steps.mapped(whiten_features(steps))
+    basis, _ = sparse_model(steps, rng, 1.0, is_learned=True)
+    assert score_features(steps.after @ basis.T, latents[:, 1:].reshape(-1, 2)).recovery > 0.99

@@ -29,7 +29,7 @@ LOST_SHARE = 0.25
 
 
 def learn(problem: Problem, *, effort: float = 1.0) -> Model:
-    """Searches for the basis in which the fitted dynamics are sparsest, behind keypoints or a network if need be.
+    """Searches for the basis in which the fitted dynamics are sparsest, behind a network if need be.
 
     Where a task has a window, it first finds the states that no one frame shows.
 

@@ -92,6 +92,9 @@ def verify(
     learner: Annotated[
         str | None, typer.Option("--learner", metavar="LEARNER", help="Where its code is on this machine.")
     ] = None,
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The interpreter, if the entry ran under its own.")
+    ] = None,
     task: Annotated[list[str] | None, typer.Option(metavar="T", help="Rerun only these tasks.")] = None,
     worlds: Annotated[int | None, typer.Option(metavar="N", min=1, help="Rerun only N worlds.")] = None,
     jobs: Annotated[int, typer.Option(metavar="N", min=1, help="Runs at once.")] = 1,
@@ -101,9 +104,9 @@ def verify(
     from sparse_harness.leaderboard.rerun import rerun_entry
 
     if not rerun:
-        if install or learner or task or worlds:
+        if install or learner or python or task or worlds:
             raise UsageError(
-                "--install, --learner, --task and --worlds need --rerun, which runs the entry's code."
+                "--install, --learner, --python, --task and --worlds need --rerun, which runs the code."
             )
         _check(entries or entry_folders(source), base)
         return
@@ -114,7 +117,9 @@ def verify(
     entry = load_entry(entries[0])
     _conclude(
         entry,
-        rerun_entry(entry, install=install, learner=learner, tasks=task or (), worlds=worlds, jobs=jobs),
+        rerun_entry(
+            entry, install=install, learner=learner, python=python, tasks=task or (), worlds=worlds, jobs=jobs
+        ),
     )
 
 

@@ -23,7 +23,17 @@ from sparse_harness.contract.windows import MAX_WINDOW
 from sparse_harness.numeric import as_numpy
 
 MAX_LOGGED = 1_000_000
-_FACTS = "n_obs observation_shape n_actions n_inputs n_latents horizon window discount seed".split()
+_FACTS = [
+    "n_obs",
+    "observation_shape",
+    "n_actions",
+    "n_inputs",
+    "n_latents",
+    "horizon",
+    "window",
+    "discount",
+    "seed",
+]
 
 
 class ProxyEnv(gym.Env[Array, Any]):

@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 from sparse_harness.errors import UsageError
 from sparse_harness.files import write_whole
-from sparse_harness.leaderboard.entries import Entry, entry_folders, load_entry
-from sparse_harness.reporting.statistics.standings import Board, Standing, make_board
+from sparse_harness.leaderboard.entries import Entry, card_fields, entry_folders, load_entry
+from sparse_harness.reporting.statistics.standings import Board, Ladder, Standing, find_ladders, make_board
 from sparse_harness.reporting.tables import cells, layout
 from sparse_harness.reporting.tables.formats import Table, markdown
 from sparse_harness.reporting.tables.notes import deviation_notes, unlike_scores
 from sparse_harness.tasks.task import Suite
-from sparse_harness.tracks.suites import shipped_suites
+from sparse_harness.tracks.metric import Metric
+from sparse_harness.tracks.suites import lower_suite, shipped_suites
 from sparse_harness.tracks.track import Trait
 
 NOT_STATED = "Not stated."
@@ -33,41 +35,84 @@ add an entry.
 
 @dataclass(frozen=True)
 class SuiteBoard:
-    """A suite's board, and its entries by name."""
+    """A suite's board, and its entries by name.
+
+    Attributes:
+        upper: the board of the suite that continues its ladders, if that has entries.
+    """
 
     suite: Suite
     board: Board
     entries: dict[str, Entry]
+    upper: "SuiteBoard | None" = None
+
+    @property
+    def lower(self) -> Suite | None:
+        """The suite whose ladders it continues, if any. It then has neither a mean nor ranks."""
+        return lower_suite(self.suite)
+
+    @cached_property
+    def whole_ladders(self) -> Board:
+        """The board with its ladders at full height, and each learner's runs on their upper rungs."""
+        rows = []
+        for row in self.board.rows:
+            tasks = row.result.tasks
+            above = self.upper.entries.get(row.result.name) if self.upper else None
+            if above and card_fields(above.result.records[0]) == card_fields(row.result.records[0]):
+                tasks = tasks | above.result.tasks
+            rows.append(replace(row, result=replace(row.result, tasks=tasks, published=True)))
+        return replace(self.board, rows=rows, ladders=ladders_of(self.suite))
 
     def labels(self, row: Standing) -> dict[str, str]:
         """Return the columns that a leaderboard adds to a report."""
         traits = {trait.name: row.result.answer(trait) or cells.NOTHING for trait in self._traits}
+        if (lenient := self._lenient) is not None:
+            traits = {lenient.label: cells.mean_text(self.lenient_mean(row), lenient)} | traits
         entry = self.entries[row.result.name]
         if any(each.has_larger_limits for each in self.entries.values()):
             traits["limits"] = cells.limits_text(row.result) if entry.has_larger_limits else "standard"
         if any(each.card.code for each in self.entries.values()):
-            traits["code"] = entry.card.code or cells.NOTHING
+            traits["code"] = entry.card.kind or cells.NOTHING
         return traits | {"state": entry.state}
+
+    def lenient_mean(self, row: Standing) -> float | None:
+        """Return a learner's mean of the track's `lenient` metric over the tasks on which it has that."""
+        metric = self.board.track.lenient
+        means = [task.mean(metric.name) for task in row.result.tasks.values()] if metric else []
+        known = [mean for mean in means if mean is not None]
+        return fmean(known) if known else None
 
     def ranking(self) -> Table:
         """Return a report's ranking, with the columns of `labels`."""
         table = layout.ranking_table(self.board)
         labels = [self.labels(row) for row in self.board.rows]
         meanings = [f"{trait.name.capitalize()}: {trait.meaning}." for trait in self._traits]
+        if self._lenient:
+            meanings.insert(0, f"{self._lenient.label}: {self._lenient.meaning}")
         if any("some" in each.values() for each in labels):
             meanings.append("Some: that holds in only some of its runs.")
         return replace(
             table,
             header=[*table.header, *labels[0]],
             rows=[[*row, *more.values()] for row, more in zip(table.rows, labels, strict=True)],
-            align=table.align + "l" * len(labels[0]),
+            align=table.align + ("r" if self._lenient else "").ljust(len(labels[0]), "l"),
             notes=[*([" ".join(meanings)] if meanings else []), *table.notes, *self._age_notes()],
+        )
+
+    def short_ranking(self) -> Table:
+        """Return the ranking with only the columns that fit one column of a paper, and without its notes."""
+        table = self.ranking()
+        kept = [0, 1, 2, 3, *(place for place, name in enumerate(table.header) if name in ("limits", "code"))]
+        header, *rows = ([row[place] for place in kept] for row in (table.header, *table.rows))
+        return Table(
+            table.title, header, rows, "".join(table.align[place] for place in kept), deviation_notes(rows)
         )
 
     def tables(self) -> list[Table]:
         """Return the ranking, the highest rungs if there are ladders, and the scores by task."""
-        rungs = layout.rung_table(self.board)
-        return [self.ranking(), *([rungs] if rungs else []), *layout.task_tables(self.board)]
+        by_task = layout.task_tables(self.whole_ladders)
+        rungs = layout.rung_table(self.whole_ladders)
+        return by_task if self.lower else [self.ranking(), *([rungs] if rungs else []), *by_task]
 
     def assumptions(self) -> Table:
         """Return what each entry assumes of the tasks."""
@@ -84,6 +129,12 @@ class SuiteBoard:
     def summary(self) -> str:
         """The suite's description and size."""
         return f"{self.suite.description} {len(self.suite.tasks)} tasks, {self.suite.n_worlds} worlds each."
+
+    @cached_property
+    def _lenient(self) -> Metric | None:
+        """The track's, if any entry has it."""
+        has_any = any(self.lenient_mean(row) is not None for row in self.board.rows)
+        return self.board.track.lenient if has_any else None
 
     @cached_property
     def _traits(self) -> list[Trait]:
@@ -111,32 +162,48 @@ class SuiteBoard:
 def load_boards(source: Path) -> list[SuiteBoard]:
     """Check every entry, and return the board of each suite that has any."""
     entries = [load_entry(folder) for folder in entry_folders(source)]
+    # Neighbours in the palette look most unlike. The grey ones have only their marks to differ by.
+    entries.sort(key=lambda entry: (entry.result.kind != "ranked", not entry.suite.tasks[0].ladder))
+    palette = tuple(dict.fromkeys(entry.card.name for entry in entries))
     boards = []
     for suite in shipped_suites().values():
         if members := {entry.card.name: entry for entry in entries if entry.suite.name == suite.name}:
             board = make_board([entry.result for entry in members.values()], suite.tasks)
-            boards.append(SuiteBoard(suite, board, members))
-    return boards
+            boards.append(SuiteBoard(suite, replace(board, palette=palette), members))
+    uppers = {each.lower.name: each for each in boards if each.lower}
+    return [replace(each, upper=uppers.get(each.suite.name)) for each in boards]
+
+
+def ladders_of(suite: Suite) -> list[Ladder]:
+    """Return a suite's ladders, with the rungs that other suites add on top."""
+    suites = [suite, *(each for each in shipped_suites().values() if lower_suite(each) == suite)]
+    return find_ladders((task.name, task.ladder, task.rung) for each in suites for task in each.tasks)[0]
+
+
+def leaders(board: Board) -> list[str]:
+    """Return the names of the learners that may be first, from the best."""
+    return [row.result.name for row in board.rows if row.rank and row.rank[0] == 1]
 
 
 def headline(boards: list[SuiteBoard]) -> Table:
-    """The leading entry of each suite."""
+    """The leading entries of each suite that has a mean."""
     rows = []
-    for each in boards:
+    for each in (each for each in boards if not each.lower):
         first = each.board.rows[0]
         metric = each.board.track.ranked_by
         leader = [cells.NOTHING] * 3
         if first.rank:
-            n_tied = sum(row.rank is not None and row.rank[0] == 1 for row in each.board.rows[1:])
             leader = [
-                first.result.name + (f" (tied with {n_tied})" if n_tied else ""),
+                ", ".join(leaders(each.board)),
                 f"{cells.headline_cell(first, metric)} {metric.label}",
                 cells.interval(first.score, metric),
             ]
         rows.append([each.suite.name, *leader, str(len(each.suite.tasks)), str(len(each.entries))])
-    header = ["suite", "leading learner", "score", "95% CI", "tasks", "entries"]
+    header = ["suite", "leaders", "score", "95% CI", "tasks", "entries"]
     older = ", ".join(each.suite.name for each in boards if each.older_entries)
     notes = [f"These boards have entries of an older revision of the scores: {older}."] if older else []
+    if any(len(leaders(each.board)) > 1 for each in boards if not each.lower):
+        notes.insert(0, "Several leaders are tied, and the score is that of the first.")
     return Table("Where the field stands", header, rows, "llrrrr", deviation_notes(rows) + notes)
 
 

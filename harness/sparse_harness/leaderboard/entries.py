@@ -18,7 +18,7 @@ from sparse_harness.records.record import Record
 from sparse_harness.records.results_file import load_records, slug
 from sparse_harness.reporting.statistics.results import LearnerResult
 from sparse_harness.tasks.task import Suite
-from sparse_harness.tracks.suites import shipped_suites
+from sparse_harness.tracks.suites import lower_suite, shipped_suites
 
 RECORDS = "records.jsonl"
 CARD = "entry.toml"
@@ -26,6 +26,8 @@ VERIFICATION = "verification.toml"
 MAX_FILE_BYTES = 5_000_000
 _Form = TypeVar("_Form", bound=BaseModel)
 THIS_REPOSITORY = "this-repository"
+OUR_OWN = "our own"
+OUTSIDE_PACKAGE = "outside package"
 FORMS = f"git+https://HOST/REPOSITORY@COMMIT, PACKAGE==VERSION or {THIS_REPOSITORY}@COMMIT"
 _COMMIT = re.compile(
     rf"(?:{THIS_REPOSITORY}|git\+(?P<url>(?:https|file)://[\w./~%+:-]+))@(?P<commit>[0-9a-f]{{40}})"
@@ -59,6 +61,15 @@ class Card(BaseModel):
     entry_point: str
     settings: dict[str, JsonValue] = {}
 
+    @property
+    def kind(self) -> str | None:
+        """Whose method and code it is, as boards say it. An author's own code is ours if we host it."""
+        if self.code == "authors":
+            return OUR_OWN if self.link == THIS_REPOSITORY else OUTSIDE_PACKAGE
+        if self.code and self.install.startswith(THIS_REPOSITORY):
+            return f"our {self.code}"
+        return self.code
+
 
 class Verification(BaseModel):
     """The content of verification.toml. It holds only for the card and the records with this hash."""
@@ -77,7 +88,10 @@ class Verification(BaseModel):
 
 @dataclass(frozen=True)
 class Entry:
-    """An entry that has passed every check. `verification` is None unless it matches `sha256`."""
+    """An entry that has passed every check. `verification` is None unless it matches `sha256`.
+
+    Of a suite that grows, `suite` has only the tasks that the entry ran.
+    """
 
     folder: Path
     suite: Suite
@@ -186,7 +200,10 @@ def _load(folder: Path) -> Entry:
         raise UsageError(f"An entry lies in the folder of its suite: one of {', '.join(shipped_suites())}.")
     suite = shipped_suites()[place.parent.name]
     card = _read_toml(Card, folder / CARD)
-    result = check_records(load_records(folder / RECORDS), suite)
+    records = load_records(folder / RECORDS)
+    if lower_suite(suite) and (ran := {record.task for record in records} & {t.name for t in suite.tasks}):
+        suite = suite.model_copy(update={"tasks": tuple(task for task in suite.tasks if task.name in ran)})
+    result = check_records(records, suite)
     check_card(card, result.records[0])
     if place.name != slug(card.name):
         raise UsageError(f"The folder of {card.name!r} must be named {slug(card.name)}.")

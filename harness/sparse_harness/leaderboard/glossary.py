@@ -29,6 +29,8 @@ _BENCHMARK = {
     "latents are matched one to one, so that the sum of these shares is largest.",
     "weight": "One coefficient of the dynamics. A non-zero weight is an edge of the causal graph, from a "
     "latent or an input to a latent one step later.",
+    "parent": "A latent or an input on which a latent's next value depends. A task's number of parents "
+    "leaves out the latent itself and the inputs.",
     "learner": "A function that gets a problem, gathers steps from it, and returns a model.",
     "model": "What a learner returns: a decoder, and perhaps dynamics and a policy.",
     "harness": "The program that runs a learner, and scores its model against the truth.",
@@ -63,8 +65,9 @@ _BOARDS = {
     "are left out.",
     "state": "An entry is self-reported until reruns with the public key and with a fresh key agree with it. "
     "Then it is verified.",
-    "code": "Whether the method's own authors wrote the entry's code, or others reimplemented it. A "
-    "reimplementation may do worse than the original would.",
+    "code": "Who wrote the entry's code. An outside package is that of the method's own authors. A "
+    "reimplementation follows a paper, and may do worse than the original would. Our own methods were "
+    "devised in this project, and have had the most tuning.",
     "assumes": "What the submitter says that the method takes for granted of a task.",
     "limits": "The time and the memory that a run may take. An entry that needed more than its tasks allow "
     "is unranked.",

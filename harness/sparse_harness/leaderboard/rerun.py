@@ -43,6 +43,7 @@ def rerun_entry(
     *,
     install: bool = False,
     learner: str | None = None,
+    python: str | None = None,
     tasks: Sequence[str] = (),
     worlds: int | None = None,
     jobs: int = 1,
@@ -58,13 +59,19 @@ def rerun_entry(
     for task in tasks:
         if task not in entry.result.tasks:
             raise unknown(f"task in the suite {entry.suite.name} named", task, entry.result.tasks)
+    if entry.result.records[0].interpreter and not (install or python):
+        raise UsageError(
+            "This entry ran under a Python of its own. Name one with --python, or add --install."
+        )
+    if python and not entry.result.records[0].interpreter:
+        raise UsageError("This entry ran under the harness's own Python. Leave out --python.")
     n_worlds = min(worlds or entry.suite.n_worlds, entry.suite.n_worlds)
     whole = n_worlds == entry.suite.n_worlds and (not tasks or set(tasks) == set(entry.result.tasks))
     n_fresh = ENOUGH_FRESH_WORLDS if worlds is None and n_worlds < FEW_WORLDS else n_worlds
     with tempfile.TemporaryDirectory(prefix="sparse-envs-verify-") as name:
         scratch = Path(name)
-        here = Launch(sys.executable, Path.cwd(), learner or entry.card.entry_point)
-        launch = install_entry(entry, scratch) if install else here
+        here = Launch(sys.executable, Path.cwd(), learner or entry.card.entry_point, python)
+        launch = install_entry(entry, scratch, python) if install else here
         run = partial(run_again, entry, launch, jobs)
         public = run(scratch / "public.jsonl", PUBLIC_KEY, n_worlds, tasks, {})
         if public.revisions != [entry.score_revision]:
@@ -136,7 +143,8 @@ def run_again(
     rounding: dict[str, str],
 ) -> LearnerResult:
     command = [launch.python, "-P", "-m", "sparse_harness"]
-    command += [*run_arguments(entry, launch.learner), *(f"--task={task}" for task in tasks)]
+    command += run_arguments(entry, launch.learner, tasks)
+    command += ["--python", launch.own_python] if launch.own_python else []
     command += ["--jobs", str(jobs), "--key", key, "--worlds", str(n_worlds), "--out", str(out)]
     # Its exit code only says that some runs failed, as the published ones may have.
     subprocess.run(command, cwd=launch.folder, env=os.environ | rounding, check=False)

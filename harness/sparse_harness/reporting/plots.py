@@ -54,7 +54,8 @@ class Look(NamedTuple):
 
 def looks(board: Board) -> dict[str, Look]:
     """Return each learner's look, by name. References and controls are grey and dashed."""
-    return {row.result.name: look_of(number, row.result) for number, row in enumerate(board.rows)}
+    names = board.palette or [row.result.name for row in board.rows]
+    return {row.result.name: look_of(names.index(row.result.name), row.result) for row in board.rows}
 
 
 def look_of(number: int, result: LearnerResult) -> Look:

@@ -42,6 +42,18 @@ def shipped_tasks() -> dict[str, Task]:
     return {task.name: task for suite in shipped_suites().values() for task in suite.tasks}
 
 
+def lower_suite(suite: Suite) -> Suite | None:
+    """Return the shipped suite whose ladders this one continues, if it has only upper rungs.
+
+    Such a suite may grow, so it has no mean, and an entry may lack its newer tasks.
+    """
+    ladders = {task.ladder for task in suite.tasks}
+    for other in shipped_suites().values():
+        if ladders <= {task.ladder for task in other.tasks if task.rung == 1}:
+            return None if other.name == suite.name or any(t.rung == 1 for t in suite.tasks) else other
+    return None
+
+
 def find_task(name: str) -> Task:
     """Return a shipped task."""
     if name not in shipped_tasks():

@@ -107,6 +107,7 @@ class Track:
         beside: the metrics that tables show beside it.
         exported: the metrics that CSV and JSON files give for each task.
         occasional: the metrics that only some runs have. Reports show them side by side, where any run does.
+        lenient: a metric that leaderboards add, for methods that claim less than the one that ranks asks for.
         curve: what pictures of several learners draw, unless their tasks form ladders.
         open_trial: builds the world of a run.
         check_task: raises `UsageError` for a task that it cannot run, before any run starts.
@@ -133,6 +134,7 @@ class Track:
     beside: Sequence[Metric] = ()
     exported: Sequence[Metric] = ()
     occasional: Sequence[Metric] = ()
+    lenient: Metric | None = None
     curve: Curve | None = None
     open_trial: Callable[[Task, Seeds], Trial]
     check_task: Callable[[Task, Seeds], object] = lambda task, seeds: None

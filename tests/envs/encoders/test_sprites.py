@@ -120,3 +120,25 @@ def test_rendering_shows_the_image():
     row, column = np.unravel_index(image.max(axis=2).argmax(), (32, 32))
     assert [len(line) for line in lines] == [64] * 32
     assert lines[row][2 * column] in "=+*#@" and lines[0][0] == " "
+
+
+def painter(**arguments):
+    return ground_truth(gym.make("SparseLinear-v0", n_latents=4, mixing="sprites", **arguments)).encoder
+
+
+def test_an_opaque_sprite_hides_the_one_behind_it():
+    together, apart = np.array([[[15.0, 15.0], [15.0, 15.0]]]), np.array([[[15.0, 15.0], [3.0, 3.0]]])
+    for opaque in (True, False):
+        scenery = painter(opaque=opaque).scenery
+        spot = tuple(np.rint(15 + scenery.offsets[0, 0]).astype(int))
+        assert np.allclose(scenery.paint(together)[0][spot], scenery.paint(apart)[0][spot]) == opaque
+
+
+def test_distractors_share_the_colours_and_say_nothing_linear_of_the_state():
+    plain, busy = painter(), painter(n_distractors=3, n_colours=2)
+    assert len(busy.scenery.colours) == 5 and len(np.unique(busy.scenery.colours, axis=0)) == 2
+    states = ground_truth(gym.make("SparseLinear-v0", n_latents=4)).probes(5000, np.random.default_rng(0))[0]
+    assert np.array_equal(plain.places(states), busy.places(states))
+    swings = np.sin((states - busy.centre) @ busy.swings[:, :-1].T + busy.swings[:, -1])
+    assert abs(np.corrcoef(swings.T, states.T)[:6, 6:]).max() < 0.15 < swings.std(axis=0).min()
+    assert np.array_equal(busy.encode(states[0]), busy.encode(states[:2])[0])

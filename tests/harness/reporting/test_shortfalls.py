@@ -7,13 +7,13 @@ import pytest
 from sparse_envs import ground_truth
 from sparse_harness import Model, report, score
 from sparse_harness.reporting.statistics.results import gather
-from sparse_harness.reporting.tables.shortfalls import commonest_shortfall
+from sparse_harness.reporting.tables.shortfalls import shortfall_text
 from sparse_harness.tracks.registry import TRACKS
 
 
 def sentence(records):
     (result,) = gather(records)
-    return commonest_shortfall(result.tasks["increment-5"])
+    return shortfall_text(result.tasks["increment-5"])
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def sentence(records):
         ("unsupported", {"error": "no inputs"}, "Declined in all 20 runs: no inputs"),
     ],
 )
-def test_the_commonest_shortfall_is_a_sentence(scores, fields, expected, made_up):
+def test_a_shortfall_is_a_sentence(scores, fields, expected, made_up):
     assert sentence(made_up("a", scores, tasks=1, worlds=20, **fields)) == expected
 
 
@@ -87,3 +87,10 @@ def test_nothing_is_called_unsolved_on_a_recording(others_named, made_up):
     assert "solved" not in shown.text("md") and "true graph" not in shown.text("md")
     assert {(row["solved"], row["recovery"]) for row in shown.rows if row["learner"] == "a"} == {(None, 0.5)}
     assert {row["solved"] for row in report(records, metric="solved").rows if row["learner"] == "a"} == {None}
+
+
+def test_every_run_that_fell_short_is_accounted_for(made_up):
+    records = made_up("a", lambda task, world: [True, "timeout", False, False][world % 4], tasks=1, worlds=20)
+    assert sentence(records[:-1]).endswith(
+        "where the truth has 10. Besides, out of time in 5, no record in 1"
+    )

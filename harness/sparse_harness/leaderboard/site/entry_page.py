@@ -4,7 +4,14 @@ import ast
 from typing import Any, NamedTuple
 
 from sparse_harness.leaderboard.boards import SuiteBoard
-from sparse_harness.leaderboard.entries import THIS_REPOSITORY, Card, Entry, parse_source
+from sparse_harness.leaderboard.entries import (
+    OUR_OWN,
+    OUTSIDE_PACKAGE,
+    THIS_REPOSITORY,
+    Card,
+    Entry,
+    parse_source,
+)
 from sparse_harness.leaderboard.reproducing import shell_script
 from sparse_harness.leaderboard.site import places
 from sparse_harness.leaderboard.site.grids import plain_grid, remarked_grid
@@ -34,9 +41,12 @@ def entry_facts(each: SuiteBoard, row: Standing, repository_url: str | None) -> 
     records = row.result.records
     packages = {("sparse-envs", record.version) for record in records}
     packages.update(pair for record in records for pair in record.dependencies.items())
+    others = {f"{name} {version}" for record in records for name, version in record.interpreter.items()}
     scores = remarked_grid(layout.learner_table(row))
     for line, task in zip(scores.rows, row.result.tasks, strict=False):  # The mean comes last.
         line.cells[0].link = places.task_page(task)
+    if each.lower:
+        del scores.rows[len(row.result.tasks) :]
     occasional = layout.occasional_table([row])
     signature = _pinned_signature(entry)
     changed = records[0].settings
@@ -54,17 +64,21 @@ def entry_facts(each: SuiteBoard, row: Standing, repository_url: str | None) -> 
         "changed": [printable(f"{name}={value!r}") for name, value in changed.items()],
         "defaults": [f"{name}={text}" for name, text in defaults.items() if name not in changed],
         "hardware": sorted({record.hardware for record in records}),
+        "other_packages": sorted(others),
         "packages": [" ".join(pair) for pair in sorted(packages)],
     }
 
 
 def authorship(card: Card) -> str:
     """Say in a sentence who wrote an entry's code."""
-    if card.code is None:
+    if card.kind is None:
         return "The entry does not say whether the method's authors wrote its code."
-    if card.code == "authors":
-        return "This is the code of the method's own authors."
-    whose = "our" if card.link == THIS_REPOSITORY or card.install.startswith(THIS_REPOSITORY) else "a"
+    if card.kind == OUR_OWN:
+        return "This project devised the method, and wrote its code."
+    if card.kind == OUTSIDE_PACKAGE:
+        adapter = ", which a short adapter of ours calls" if card.install.startswith(THIS_REPOSITORY) else ""
+        return f"This is the code of the method's own authors{adapter}."
+    whose = "our" if card.install.startswith(THIS_REPOSITORY) else "a"
     return f"This is {whose} reimplementation, and not the code of the method's authors."
 
 

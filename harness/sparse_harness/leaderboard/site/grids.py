@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from sparse_harness.leaderboard.boards import SuiteBoard
+from sparse_harness.leaderboard.boards import SuiteBoard, headline, leaders
 from sparse_harness.leaderboard.glossary import terms_by_name
 from sparse_harness.leaderboard.site import places
 from sparse_harness.reporting.plots import Look, looks
@@ -15,7 +15,7 @@ from sparse_harness.tracks.metric import Metric
 
 ASCENDING = "ascending"
 DESCENDING = "descending"
-_TERMS_OF_HEADINGS = {"leading learner": "rank", "tasks": "task", "entries": "entry"}
+_TERMS_OF_HEADINGS = {"leaders": "rank", "tasks": "task", "entries": "entry"}
 
 
 @dataclass
@@ -35,7 +35,10 @@ class Heading:
 
 @dataclass
 class Cell:
-    """A cell. It sorts by `value` if it has one, since its text is rounded. NaN sorts last."""
+    """A cell. It sorts by `value` if it has one, since its text is rounded. NaN sorts last.
+
+    One with `links` shows those texts in place of its own, each with its link.
+    """
 
     text: str
     link: str | None = None
@@ -43,6 +46,7 @@ class Cell:
     shade: int | None = None
     hint: str | None = None
     look: Look | None = None
+    links: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -92,9 +96,20 @@ def learners_grid(each: SuiteBoard, table: Table) -> Grid:
     grid.name_column = table.header.index("learner")
     for heading in grid.headings:
         heading.first_order = ASCENDING
+    keys = looks(each.board)
     for row, standing in zip(grid.rows, each.board.rows, strict=True):
         row.is_faint = standing.rank is None
         row.cells[grid.name_column].link = places.entry_page(each.suite.name, standing.result.name)
+        row.cells[grid.name_column].look = keys[standing.result.name]
+    return grid
+
+
+def leaders_grid(boards: list[SuiteBoard]) -> Grid:
+    """Return each board's leaders, with links to the board and to them."""
+    grid = plain_grid(headline(boards))
+    for row, each in zip(grid.rows, (each for each in boards if not each.lower), strict=True):
+        row.cells[0].link = places.board_page(each.suite.name)
+        row.cells[1].links = {name: places.entry_page(each.suite.name, name) for name in leaders(each.board)}
     return grid
 
 
@@ -111,6 +126,8 @@ def ranking_grid(each: SuiteBoard) -> Grid:
     }
     for other in others:
         columns[other.label] = (_best_first(other), [row.means[other.name] for row in rows])
+    if lenient := each.board.track.lenient:
+        columns[lenient.label] = (_best_first(lenient), list(map(each.lenient_mean, rows)))
     for column, heading in enumerate(grid.headings):
         if heading.text in columns:
             heading.first_order, values = columns[heading.text]
@@ -121,7 +138,7 @@ def ranking_grid(each: SuiteBoard) -> Grid:
 
 def rungs_grid(each: SuiteBoard) -> Grid | None:
     """Return each entry's highest solved rungs, or None for a board without any."""
-    if (table := layout.rung_table(each.board)) is None:
+    if (table := layout.rung_table(each.whole_ladders)) is None:
         return None
     grid = learners_grid(each, table)
     for heading in grid.headings[1:]:
@@ -131,22 +148,20 @@ def rungs_grid(each: SuiteBoard) -> Grid | None:
 
 
 def heatmap_grid(each: SuiteBoard, tasks: list[str], ladder: Ladder | None = None) -> Grid:
-    """Return each entry's score on `tasks`. Under the curves of a `ladder`, it is also their legend."""
-    grid = learners_grid(each, layout.task_table(each.board, tasks, ladder))
+    """Return each entry's score on `tasks`. They may be those of a `ladder`."""
+    grid = learners_grid(each, layout.task_table(each.whole_ladders, tasks, ladder))
     for heading in grid.headings[1:]:
         heading.first_order = _best_first(each.board.track.ranked_by)
         heading.link = places.task_page(heading.text)
-    keys = looks(each.board) if ladder else {}
-    for row, standing in zip(grid.rows, each.board.rows, strict=True):
-        row.cells[0].look = keys.get(standing.result.name)
-        row.cells[1:] = [_shaded(standing.result.tasks[task]) for task in tasks]
+    for row, standing in zip(grid.rows, each.whole_ladders.rows, strict=True):
+        row.cells[1:] = [_shaded(standing.result.tasks.get(task)) for task in tasks]
     return grid
 
 
-def _shaded(task: TaskResult) -> Cell:
-    metric = task.track.ranked_by
-    if task.shown_mean(metric.name) is None:
+def _shaded(task: TaskResult | None) -> Cell:
+    if task is None or task.shown_mean(task.track.ranked_by.name) is None:
         return Cell(cells.task_cell(task), value=math.nan)
+    metric = task.track.ranked_by
     hint = f"95% CI {cells.task_interval(task)}"
     return Cell(cells.task_cell(task), value=task.score, shade=metric.shade(task.score), hint=hint)
 

@@ -9,6 +9,7 @@ from sparse_harness.records.results_file import slug
 from sparse_harness.tracks.suites import shipped_suites
 
 TASKS = "tasks"
+MANUAL = "manual"
 GLOSSARY = "glossary.html"
 CREATOR = "sparse-envs"
 File = tuple[str, str | bytes]

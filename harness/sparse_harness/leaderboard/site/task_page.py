@@ -1,6 +1,8 @@
 """What the page of a task shows: its explanation, pictures of a world, and how each entry does on it."""
 
+import tomllib
 from functools import cache
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
@@ -11,6 +13,7 @@ from sparse_harness.leaderboard.site import places
 from sparse_harness.leaderboard.site.charts import site_style, solvers, svg_bytes
 from sparse_harness.leaderboard.site.grids import Grid, remarked_grid
 from sparse_harness.records.results_file import slug
+from sparse_harness.reporting.plots import looks
 from sparse_harness.reporting.statistics.standings import Standing
 from sparse_harness.reporting.tables.layout import one_task_table
 from sparse_harness.tasks.task import DEV_KEY, Task, run_seeds
@@ -47,8 +50,19 @@ def task_facts(task: Task, boards: list[SuiteBoard]) -> dict[str, Any]:
         "task": task,
         "paragraphs": TRACKS[task.track].explain_task(task),
         "suites": [s.name for s in shipped_suites().values() if task.name in (t.name for t in s.tasks)],
-        "results": [_results(each, task.name) for each in boards if task.name in each.board.tasks],
+        "results": [_results(each, task.name) for each in boards if _was_run(each, task.name)],
+        "tried": tries().get(task.name),
     }
+
+
+@cache
+def tries() -> dict[str, str]:
+    """Return, for each open rung, what the standard method for it has achieved."""
+    return tomllib.loads((files(__package__) / "tries.toml").read_text(encoding="utf-8"))
+
+
+def _was_run(each: SuiteBoard, task: str) -> bool:
+    return any(task in row.result.tasks for row in each.board.rows)
 
 
 @cache
@@ -85,10 +99,11 @@ def _results(each: SuiteBoard, task: str) -> Results:
         result = row.result.tasks[task]
         return row.rank is None, result.declined, -track.ranked_by.sign * result.score
 
-    rows = sorted(each.board.rows, key=order)
+    rows = sorted((row for row in each.board.rows if task in row.result.tasks), key=order)
     grid = remarked_grid(one_task_table(each.board, rows, task))
     for row, standing in zip(grid.rows, rows, strict=True):
         row.is_faint = standing.rank is None
+        row.cells[0].look = looks(each.board)[standing.result.name]
         row.cells[0].link = places.entry_page(each.suite.name, standing.result.name)
     return Results(
         each.suite.name, grid, solvers(each.board, task) if track.rate in each.board.headline else None

@@ -79,6 +79,7 @@ class Board:
     Attributes:
         unclear_ladders: the names of ladders that are not shown, since the records disagree on their rungs.
         n_worlds_asked: how many worlds of each task it was asked to show, if any number.
+        palette: names whose places in it fix their colours and marks. By default the rows' own order does.
     """
 
     track: Track
@@ -87,6 +88,7 @@ class Board:
     ladders: list[Ladder]
     unclear_ladders: list[str]
     n_worlds_asked: int | None = None
+    palette: tuple[str, ...] = ()
 
     @property
     def headline(self) -> list[Metric]:

@@ -20,7 +20,7 @@ from sparse_harness.reporting.tables.cells import (
 )
 from sparse_harness.reporting.tables.formats import Table
 from sparse_harness.reporting.tables.notes import board_notes, deviation_notes, difference_notes, trait_notes
-from sparse_harness.reporting.tables.shortfalls import commonest_shortfall
+from sparse_harness.reporting.tables.shortfalls import shortfall_text
 from sparse_harness.tracks.track import Track
 
 
@@ -78,8 +78,8 @@ def _results_table(title: str, noun: str, results: dict[str, TaskResult], track:
                 for mean, task in zip(means, tasks, strict=True)
             ]
     align = "l".ljust(len(columns), "r")
-    if any(shortfalls := list(map(commonest_shortfall, tasks))):
-        columns["commonest reason" if "reason" in track.metrics else "commonest failure"] = shortfalls
+    if any(shortfalls := list(map(shortfall_text, tasks))):
+        columns["why runs fell short"] = shortfalls
         align += "l"
     rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
     return Table(title, list(columns), rows, align, deviation_notes(rows))

@@ -1,7 +1,7 @@
 """Says in a sentence why a task's runs fell short."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from sparse_harness.records.record import Record
@@ -28,18 +28,18 @@ class _Shortfall(NamedTuple):
 class _Range(list[float]):
     """Some numbers, which are formatted as their range.
 
-    >>> f"{_Range([383, 90, 383])} and {_Range([0.801, 0.802]):.2f}"
-    '90 to 383 and 0.80'
+    >>> f"{_Range([383, 90, 383])} and {_Range([0.801, 0.802]):.2f} and {_Range([2.1, 152]):.2g}"
+    '90 to 383 and 0.80 and 2.1 to 150'
     """
 
     def __format__(self, spec: str) -> str:
-        least = format(min(self), spec)
-        most = format(max(self), spec)
+        least, most = (format(end, spec) for end in (min(self), max(self)))
+        least, most = (f"{float(end):,.0f}" if re.search(r"e\+0[1-8]", end) else end for end in (least, most))
         return least if least == most else f"{least} to {most}"
 
 
-def commonest_shortfall(task: TaskResult) -> str:
-    """Describe the commonest way in which runs failed or were not solved, or return "" if none did."""
+def shortfall_text(task: TaskResult) -> str:
+    """Describe the commonest way in which runs fell short and count the others, or return "" if none did."""
     kinds = defaultdict(list)
     for record in task.records:
         if found := _shortfall(task, record):
@@ -58,7 +58,10 @@ def commonest_shortfall(task: TaskResult) -> str:
         detail = f"in one, {detail}"
     if len(detail) > _MAX_DETAIL:
         detail = detail[:_MAX_DETAIL] + "..."
-    return f"{summary} in {where}: {detail}" if detail else f"{summary} in {where}"
+    rest = Counter(each.summary for kind in (*kinds.values(), missing) if kind is not alike for each in kind)
+    others = ", ".join(f"{name[0].lower()}{name[1:]} in {count}" for name, count in rest.most_common())
+    text = f"{summary} in {where}: {detail}" if detail else f"{summary} in {where}"
+    return f"{text.removesuffix('.')}. Besides, {others}" if others else text
 
 
 def _shortfall(task: TaskResult, record: Record) -> _Shortfall | None:

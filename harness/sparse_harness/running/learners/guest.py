@@ -133,7 +133,7 @@ def main() -> None:
             places = [(frame.filename, frame.lineno) for frame in frames]
             fields = {"error": type(error).__name__, "text": str(error), "trace": text, "places": places}
             arrays = {}
-        uses = {
+        uses: set[Any] = {
             (getattr(module, "__dict__", {}).get("__file__"), None) for module in list(sys.modules.values())
         }
         uses.update(

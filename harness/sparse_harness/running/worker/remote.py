@@ -20,7 +20,7 @@ class LearnerFailed(Exception):
     """The learner's process reported that it cannot go on.
 
     Attributes:
-        status: `unsupported`, `memory`, `crashed` or `error` as in a record, or `usage` if no run could go on.
+        status: `unsupported`, `memory`, `crashed` or `error` as in a record, or `usage` to stop all runs.
     """
 
     def __init__(self, status: Any, error: Any) -> None:

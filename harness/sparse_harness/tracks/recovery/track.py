@@ -21,13 +21,11 @@ _DYNAMICS = {
     "only while the one before it is high. The reward does not show the way, and a learner cannot model a "
     "counter that it has never moved. So the task tests deliberate exploring.",
     "SparseBandit-v0": "The world has no memory: each action sets a few latents, and leaves the rest near "
-    "zero. A learner must find the one basis in which every action has few effects. That grows harder as "
-    "each action sets more latents.",
+    "zero. A learner must find the one basis in which every action has few effects.",
     "SparsePassive-v0": "There are no actions, and the latents drift under noise. A learner must tell them "
     "apart by how they move over time, or by the shape of their noise.",
     "SparseLinear-v0": "Each latent's next value is a weighted sum of a few latents and a few actions. A "
-    "learner must find the basis in which both kinds of influence are sparse. The fewer actions there are, "
-    "the less their effects give away.",
+    "learner must find the basis in which both kinds of influence are sparse.",
     "SparseMechanisms-v0": "Each latent's next value is a curved function of a few latents or actions. The "
     "task tests whether a sparse graph is enough to single out the latents, where no matrix describes how "
     "they move. A model needs a transition of its own to solve it, but its features are scored anyway.",
@@ -52,6 +50,24 @@ _MIXINGS = {
     "sprites": "A learner sees only images of moving shapes. Finding the shapes is not enough, since the "
     "place of each still mixes several latents.",
 }
+_CLUTTER = {
+    "opaque": "The shapes hide each other.",
+    "n_colours": "Several shapes share a colour, so only their outlines tell them apart.",
+    "n_distractors": "Further shapes dart about, whose places say next to nothing of the latents.",
+}
+
+
+def _sizes(settings: Mapping[str, Any]) -> str | None:
+    """Say how large and how dense a task's graph is, as far as its settings tell."""
+    n_latents, n_actions, n_parents = map(settings.get, ("n_latents", "n_actions", "n_parents"))
+    if not (n_latents and n_actions):
+        return None
+    sentences = [f"Here there are {n_latents} latents and {n_actions} actions."]
+    if n_parents:
+        sentences.append(f"A latent's next value depends on {n_parents} of the others, called its parents.")
+    if n_actions < n_latents:
+        sentences.append("With fewer actions than latents, their effects alone cannot give the basis.")
+    return " ".join(sentences)
 
 
 def explain_world(task: Task) -> list[str]:
@@ -60,6 +76,8 @@ def explain_world(task: Task) -> list[str]:
         _DYNAMICS.get(task.env),
         _MIXINGS.get(str(task.settings.get("mixing", "leaky" if task.env in _TEMPORAL else "linear"))),
     ]
+    paragraphs.insert(1, _sizes(task.settings))
+    paragraphs += [text for name, text in _CLUTTER.items() if task.settings.get(name)]
     if n_sensors := task.settings.get("n_sensors"):
         paragraphs.append(
             f"That mixing gets only {n_sensors} directions of the state, so no one frame shows it."
@@ -165,6 +183,7 @@ RECOVERY = Track(
     beside=[METRICS["recovery"]],
     exported=[METRICS[name] for name in _EXPORTED],
     occasional=[METRICS["eval_return"], METRICS["random_return"]],
+    lenient=METRICS["r2"],
     open_trial=_open_trial,
     check_task=_check_task,
     make_env=_make_env,

@@ -36,6 +36,8 @@ FAULTS = """() => {
     }
   }
   const dots = [...document.querySelectorAll(".chart [id^=dot-]")];
+  const labels = document.querySelectorAll(".chart [id^=label-]");
+  if (labels.length !== dots.length) faults.push("a dot has no name");
   for (const label of document.querySelectorAll(".chart [id^=label-]")) {
     const { left, right, top, bottom } = box(label);
     const gap = (dot) => {
@@ -131,7 +133,7 @@ def test_a_board_shows_ties_traits_and_unranked_rows(site, page):
     rows = [row.split() for row in page.locator(".ranking tbody tr").all_inner_texts()]
     tie = "2\N{EN DASH}3"
     assert [row[:2] for row in rows] == [["1", "strong"], [tie, "twin"], [tie, "narrow"], ["oracle"] * 2]
-    assert [row[-4:-1] for row in rows[:2]] == [["yes", "no", "authors"], ["no", "yes", "reimplementation"]]
+    assert [row[-4:-1] for row in rows[:2]] == [["no", "our", "own"], ["yes", "our", "reimplementation"]]
     strong, twin = (page.locator(f".chart #dot-{number}").bounding_box() for number in range(2))
     assert strong["x"] > twin["x"] and strong["y"] < twin["y"]
     assert page.locator(".chart [id^=label-] text").all_text_contents() == ["strong", "twin", "narrow"]
@@ -142,11 +144,11 @@ def test_a_board_shows_ties_traits_and_unranked_rows(site, page):
 
 def test_tables_sort_best_first_and_absent_scores_last(site, page):
     page.goto((site / "core.html").as_uri())
-    assert after_pressing(page, ".heatmap", "bandit-10") == ["strong", "oracle", "twin", "narrow"]
-    assert after_pressing(page, ".heatmap", "bandit-10") == ["twin", "strong", "oracle", "narrow"]
-    assert after_pressing(page, ".heatmap", "learner") == ["narrow", "oracle", "strong", "twin"]
-    assert after_pressing(page, ".ranking", "solved") == ["oracle", "strong", "twin", "narrow"]
-    assert after_pressing(page, ".ranking", "CPU s/run")[-1] == "strong"
+    assert after_pressing(page, ".heatmap", "bandit-10") == ["strong", "twin", "narrow", "oracle"]
+    assert after_pressing(page, ".heatmap", "bandit-10") == ["twin", "strong", "narrow", "oracle"]
+    assert after_pressing(page, ".heatmap", "learner") == ["narrow", "strong", "twin", "oracle"]
+    assert after_pressing(page, ".ranking", "solved") == ["strong", "twin", "narrow", "oracle"]
+    assert after_pressing(page, ".ranking", "CPU s/run")[-2:] == ["strong", "oracle"]
     assert after_pressing(page, ".ranking", "rank") == ["strong", "twin", "narrow", "oracle"]
     page.goto((site / "value.html").as_uri())
     for table, heading in [(".ranking", "MAPVE"), (".ranking", "95% CI"), (".heatmap", "acrobot")]:
@@ -159,7 +161,7 @@ def test_going_back_keeps_the_order(site, page):
     page.locator(".ranking").get_by_role("link", name="twin").click()
     page.wait_for_url("**/core/twin.html")
     page.go_back()
-    assert page.locator(".ranking tbody th").all_inner_texts() == order == sorted(order)
+    assert page.locator(".ranking tbody th").all_inner_texts() == order == [*sorted(order[:-1]), "oracle"]
     assert page.locator("[aria-sort=ascending]").inner_text().strip() == "learner"
 
 
@@ -186,3 +188,36 @@ def test_awkward_names_stay_text_in_pages_and_commands(site, page, awkward_names
         assert words[words.index("--name") + 1] == name
         assert json.loads(words[words.index("--set") + 1].removeprefix("a=")) == name
         assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize("width", [390, 640])
+def test_the_focus_is_never_behind_the_pinned_column(width, site, page):
+    page.set_viewport_size({"width": width, "height": 700})
+    page.goto((site / "core.html").as_uri())
+    page.locator(".heatmap thead a").last.focus()
+    is_on_top = """() => {
+      const { x, y, width, height } = document.activeElement.getClientRects()[0];
+      return document.activeElement.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }"""
+    n_stops = 0
+    while page.evaluate("document.activeElement.closest('.heatmap') !== null"):
+        assert page.evaluate(is_on_top), page.evaluate("document.activeElement.outerHTML")
+        page.keyboard.press("Shift+Tab")
+        n_stops += 1
+    assert n_stops == 24
+
+
+def test_the_leaders_are_links_near_the_top_of_a_phone(site, page):
+    page.goto((site / "index.html").as_uri())
+    assert page.locator(".leaders").bounding_box()["y"] < 500
+    assert (
+        page.locator(".leaders").get_by_role("link", name="strong").get_attribute("href")
+        == "core/strong.html"
+    )
+
+
+def test_a_button_copies_an_entrys_commands(site, page):
+    page.goto((site / "core/twin.html").as_uri())
+    page.evaluate("void (navigator.clipboard.writeText = async (text) => { window.copied = text; })")
+    page.get_by_role("button", name="Copy").click()
+    assert page.evaluate("window.copied") == page.inner_text("pre")

@@ -1,5 +1,6 @@
 """What the pages tell a visitor."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -7,15 +8,19 @@ from pathlib import Path
 
 import pytest
 
-from sparse_harness.leaderboard.site.task_page import world_pictures
+from sparse_harness import UsageError
+from sparse_harness.leaderboard.boards import load_boards
+from sparse_harness.leaderboard.site.charts import find_climbs
+from sparse_harness.leaderboard.site.task_page import tries, world_pictures
+from sparse_harness.reporting.plots import looks
 from sparse_harness.tracks.registry import TRACKS
 from sparse_harness.tracks.suites import shipped_tasks
 
 
 def test_without_an_entry_every_rung_is_open(site, text_of):
     text = text_of(site / "index.html")
-    assert "20 of the 20 rungs are still open" in text and "yours can be the first" in text
-    assert text.index("dense-10 open") < text.index("few-actions-8-parents open") < text.index("The boards")
+    assert "ladder: 25 of the 25 rungs are still open" in text and "yours can be the first" in text
+    assert text.index("The boards") < text.index("few-actions-8-parents open") < text.index("curved-2 open")
     assert "No entry has run it yet." in text_of(site / "tasks/dense-10.html")
 
 
@@ -72,7 +77,7 @@ def test_a_game_without_its_extra_has_no_picture(monkeypatch):
 def test_each_entry_says_what_it_assumes_and_whose_code_it_is(site, text_of):
     board = text_of(site / "core.html")
     for name, assumes, code in [
-        ("strong", "strong needs actions.", "This is the code of the method's own authors."),
+        ("strong", "strong needs actions.", "This project devised the method, and wrote its code."),
         ("twin", "twin needs actions.", "This is our reimplementation"),
         ("narrow", "Not stated.", "The entry does not say"),
     ]:
@@ -93,3 +98,52 @@ def test_an_entry_shows_the_defaults_of_its_pinned_commit(made_up, enter, build_
     build_site("--out", "site")
     expected = "The entry sets depth=3. It keeps the defaults rate=0.1, prior='laplace'. hardware"
     assert expected in text_of("site/quick/mine.html")
+
+
+def test_three_kinds_of_code_are_told_apart_in_pages_and_downloads(made_up, enter, build_site, text_of):
+    ours = ["--install", f"this-repository@{'a' * 40}"]
+    enter(made_up("own", True, r2=0.5), *ours, "--code", "authors")
+    enter(
+        made_up("copy", True, r2=0.5), *ours, "--code", "reimplementation", "--link", "https://example.org/a"
+    )
+    enter(made_up("theirs", True, r2=0.25), *ours, "--code", "authors", "--link", "https://example.org/b")
+    build_site("--out", "site")
+    rows = [row for row in json.loads(Path("site/quick.json").read_bytes())["rows"] if row["task"] == "(all)"]
+    assert {row["learner"]: (row["code"], row["r2"]) for row in rows} == {
+        "own": ("our own", 0.5),
+        "copy": ("our reimplementation", 0.5),
+        "theirs": ("outside package", 0.25),
+    }
+    assert "0.25 no no outside package" in text_of("site/quick.html")
+    latex = Path("site/quick.tex").read_text()
+    assert latex.count(r"\begin{table}") == 1 and "our reimplementation" in latex
+
+
+def test_upper_rungs_continue_their_ladders_and_have_no_mean(made_up, enter, build_site, text_of):
+    enter(made_up("climber", True, suite="ladder"))
+    entry = enter(made_up("climber", lambda task, world: task == 0, suite="high-rungs"))
+    # As an entry from before the suite had its newer tasks.
+    older = made_up("climber", lambda task, world: task == 0, suite="high-rungs", tasks=3)
+    (entry / "records.jsonl").write_bytes(b"".join(record.line() for record in older))
+    build_site("--out", "site")
+    assert "few-actions-4-parents solved by climber few-actions-8-parents open" in text_of("site/index.html")
+    assert "climber 5/5 5/5 5/5 5/5 5/5 0/5 0/5" in text_of("site/ladder.html")
+    assert "climber 5/5 5/5 5/5 5/5 - -" in text_of("site/ladder.html")
+    assert "averaged" not in text_of("site/high-rungs.html") and "mean" not in text_of(
+        "site/high-rungs/climber.html"
+    )
+    assert "(all)" not in Path("site/high-rungs.csv").read_text()
+    assert "| high-rungs |" not in Path("leaderboards/README.md").read_text()
+    with pytest.raises(UsageError, match="incomplete"):
+        enter(older, "--replace")
+
+
+def test_each_rung_that_is_open_on_the_published_boards_says_what_was_tried():
+    climbs = find_climbs(load_boards(Path(__file__).parents[4] / "leaderboards"))
+    assert {climb.ladder.tasks[rung] for climb in climbs for rung in climb.open_rungs} <= set(tries())
+
+
+def test_a_learner_has_one_symbol_on_every_board():
+    boards = load_boards(Path(__file__).parents[4] / "leaderboards")
+    pairs = {pair for each in boards for pair in looks(each.board).items()}
+    assert len(pairs) == len(dict(pairs)) == len({look for _, look in pairs})

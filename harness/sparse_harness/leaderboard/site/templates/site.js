@@ -1,5 +1,5 @@
 // Sorts a table by the column whose heading is pressed: best first, and at a second press worst first.
-// The order is kept in the history, so that Back and Reload show it again.
+// Rows without a rank stay below the others. The order is kept in the history, for Back and Reload.
 function compare(one, other, sign) {
   if (!("value" in one.dataset)) {
     return sign * one.textContent.localeCompare(other.textContent, "en", { numeric: true });
@@ -17,7 +17,9 @@ function makeSortable(table, name) {
     headings.forEach((heading) => heading.removeAttribute("aria-sort"));
     headings[column].setAttribute("aria-sort", order);
     const sign = order === "descending" ? -1 : 1;
-    table.tBodies[0].append(...[...rows].sort((a, b) => compare(a.cells[column], b.cells[column], sign)));
+    const isUnranked = (row) => row.classList.contains("unranked");
+    const before = (a, b) => isUnranked(a) - isUnranked(b) || compare(a.cells[column], b.cells[column], sign);
+    table.tBodies[0].append(...[...rows].sort(before));
   }
 
   headings.forEach((heading, column) => {
@@ -44,7 +46,38 @@ function showOverflow(box) {
   update();
 }
 
+// A browser counts a link as in view even if the pinned column or the shaded edge covers it.
+function keepFocusInView(box) {
+  box.addEventListener("focusin", ({ target }) => {
+    if (target === box || target.closest(".name")) return;
+    box.scrollLeft += Math.max(target.getBoundingClientRect().right + 36 - box.getBoundingClientRect().right, 0);
+    const pinned = box.querySelector(".name");
+    const isBefore = target.closest("th, td").cellIndex < pinned.cellIndex;
+    const hidden = pinned.getBoundingClientRect().right + 4 - target.getBoundingClientRect().left;
+    box.scrollLeft = isBefore ? 0 : box.scrollLeft - Math.max(hidden, 0);
+  });
+}
+
+// Puts a button above a block of commands, which copies it. Without a clipboard, it selects the block.
+function addCopyButton(block) {
+  const button = Object.assign(document.createElement("button"), { type: "button", className: "copy" });
+  button.textContent = "Copy";
+  button.setAttribute("aria-live", "polite");
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(block.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(block);
+      button.textContent = "Selected";
+    }
+  });
+  block.before(button);
+}
+
+document.querySelectorAll("pre").forEach(addCopyButton);
 document.querySelectorAll(".scroll").forEach((box, number) => {
   makeSortable(box.querySelector("table"), `table-${number}`);
   showOverflow(box);
+  keepFocusInView(box);
 });

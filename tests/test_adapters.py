@@ -1,0 +1,58 @@
+"""Each adapter runs its package where that is installed, and takes no step across a reset for a real one."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sparse_harness import Model, Problem, Transitions, score_features
+
+ADAPTERS = Path(__file__).parents[1] / "adapters"
+MIXING = np.array([[1.0, 0.0, 0.0], [0.8, 1.0, 0.0], [-0.6, 0.7, 1.0]])
+
+
+def episodes(length):
+    """Three latents that decay at their own rates, with uniform shocks."""
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(6000 // length, length, 1))
+    states = [3 * rng.normal(size=(len(inputs), 3))]
+    for step in range(length):
+        shocks = rng.uniform(-1, 1, (len(inputs), 3))
+        states.append(states[-1] * [0.9, 0.5, -0.7] + 0.1 * inputs[:, step] + shocks)
+    latents = np.stack(states, axis=1)
+    before, after = latents[:, :-1].reshape(-1, 3), latents[:, 1:].reshape(-1, 3)
+    return Transitions(before @ MIXING.T, inputs.reshape(-1, 1), after @ MIXING.T), after
+
+
+def learner(package):
+    pytest.importorskip(package)
+    return runpy.run_path(str(ADAPTERS / f"with_{package.lower()}.py"))["learn"]
+
+
+@pytest.mark.parametrize(
+    ("package", "claim", "settings"),
+    [
+        ("pydmd", "recovery", {"variant": "modes"}),
+        ("deeptime", "recovery", {"lag": 1}),
+        ("picard", "recovery", {"source": "residuals"}),
+        ("pysindy", "r2", {}),
+        ("cebra", "r2", {"pairs": "time"}),
+    ],
+)
+def test_it_finds_what_it_claims_in_episodes_of_one_step(package, claim, settings):
+    data, latents = episodes(1)
+    model = learner(package)(Problem.from_transitions(data, n_latents=3), **settings)
+    assert getattr(score_features(model.decode(data.next_observations), latents), claim) > 0.9
+
+
+def test_lingam_undoes_a_triangular_mixing():
+    data, latents = episodes(1)
+    decode = learner("lingam")(vars(data) | {"n_latents": 3, "n_obs": 3, "seed": 0})
+    assert score_features(Model(decode).decode(data.next_observations), latents).recovery > 0.9
+
+
+def test_psid_reads_the_states_from_a_window():
+    data, latents = episodes(30)
+    model = learner("PSID")(Problem.from_transitions(data, n_latents=3, window=2))
+    assert score_features(model.decode(*data.windows(2)), latents).r2 > 0.9
