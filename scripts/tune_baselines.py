@@ -31,8 +31,12 @@ ADAPTERS: dict[str, dict[str, list[Any]]] = {
     "adapters/with_lingam.py": {"method": ["DirectLiNGAM", "ICALiNGAM"], "n_rows": [1000, 3000, 10_000]},
     "adapters/with_psid.py": {"horizon": [4, 8, 16], "modal": [True, False]},
 }
-# Those that `core` does not suit, each with its suite and its number of worlds.
-ELSEWHERE = {"adapters/with_cebra.py": ("mechanisms", 2), "adapters/with_psid.py": ("memory", 1)}
+# Those that have another suite or another number of worlds.
+ELSEWHERE = {
+    "adapters/with_lingam.py": ("core", 1),
+    "adapters/with_cebra.py": ("mechanisms", 2),
+    "adapters/with_psid.py": ("memory", 1),
+}
 
 
 def measure(learner: str, settings: dict[str, Any], out: Path, **options: Any) -> tuple[float, float, float]:

@@ -70,7 +70,7 @@ class DiscreteActions:
 
     def inputs(self, actions: Any) -> Array:
         """Return the `(..., n)` inputs of `(...)` actions."""
-        return self._one_hot.take(actions, axis=0)
+        return self._one_hot[actions].copy() if type(actions) is int else self._one_hot.take(actions, axis=0)
 
     def uniform(self, masks: BoolArray, rng: np.random.Generator) -> IntArray:
         """Return one action for each row of the `(n_copies, n)` masks, uniformly among its legal ones."""
@@ -102,15 +102,18 @@ class ContinuousActions:
         return spaces.Box(-self.bound, self.bound, (self.n,), np.float32)
 
     def checked(self, action: Any) -> Array:
-        """Return one action as an array. Raise a `ValueError` unless it is `n` finite numbers."""
+        """Return one action as an array. Raise a `ValueError` unless it is `n` numbers."""
+        if type(action) is np.ndarray and action.shape == (self.n,) and action.dtype == np.float32:
+            return action  # Whether it is finite, `inputs` will find.
         return check_actions([action], 1, self._space)[0]
 
     def inputs(self, actions: Any) -> Array:
         """Return `(..., n)` actions as their inputs. Raise a `ValueError` if one is out of bounds."""
         inputs = np.array(actions, dtype=np.float64)
-        if not (abs(inputs) <= self.bound).all():
+        sizes = abs(inputs)
+        if sizes.size and not sizes.item(sizes.argmax()) <= self.bound:  # Faster than `max`, also on NaN.
             raise ValueError(
-                f"An action has an entry of size {abs(inputs).max():.7g}, so it is not in {self.space()}. "
+                f"An action has an entry of size {sizes.max():.7g}, so it is not in {self.space()}. "
                 "Clip it, for example with np.clip or gymnasium.wrappers.ClipAction."
             )
         return inputs

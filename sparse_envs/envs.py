@@ -62,7 +62,7 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
         self._episode = self._world.draw_episodes(1, self.np_random)
         self._state = state = self._episode.starts[0] if chosen is None else chosen
         self._time = 0
-        return self._observe(state), self._info(np.zeros(self._world.n_inputs))
+        return self._observe(state), self._info(state, np.zeros(self._world.n_inputs))
 
     def step(self, action: Any) -> tuple[NDArray[Any], float, bool, bool, Info]:
         """Take an action. The info has the `inputs` that drove the step, and any `action_mask`.
@@ -72,14 +72,15 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
             ValueError: for an action outside the space.
         """
         dynamics = self._world.dynamics
-        if self._state is None or self._time == dynamics.horizon:
+        time = self._time
+        if self._state is None or time == dynamics.horizon:
             raise ResetNeeded("No episode is under way. Call reset before step.")
         all_noise = self._episode.process_noise
-        noise = None if all_noise is None else all_noise[0, self._time]
-        self._state, reward, inputs = dynamics.step(self._state, dynamics.actions.checked(action), noise)
-        self._time += 1
-        info = self._info(inputs)
-        return self._observe(self._state), float(reward), False, self._time == dynamics.horizon, info
+        noise = None if all_noise is None else all_noise[0, time]
+        state, reward, inputs = dynamics.step(self._state, dynamics.actions.checked(action), noise)
+        self._state = state
+        self._time = time = time + 1
+        return self._observe(state), float(reward), False, time == dynamics.horizon, self._info(state, inputs)
 
     def action_masks(self) -> BoolArray:
         """Return the `(n_actions,)` mask of the actions that are legal now."""
@@ -91,11 +92,14 @@ class SimulatedEnv(WorldSpec, gym.Env[NDArray[Any], Any]):
         """Draw the current observation in `render_mode`."""
         return self.render_mode and render(self.render_mode, self._observe(self._current_state()))
 
-    def _info(self, inputs: Array) -> Info:
+    def _info(self, state: Array, inputs: Array) -> Info:
         """Recorders such as Minari's need the same keys from `reset` as from `step`."""
-        if self._world.masked:
-            return {"inputs": inputs, "action_mask": self.action_masks()}
-        return {"inputs": inputs}
+        dynamics = self._world.dynamics
+        return (
+            {"inputs": inputs, "action_mask": dynamics.legal(state)}
+            if dynamics.masked
+            else {"inputs": inputs}
+        )
 
     def _current_state(self) -> Array:
         if self._state is None:

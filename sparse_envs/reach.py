@@ -4,6 +4,7 @@ A linear reward makes one constant action nearly the best. Here the best action 
 the goal, so an agent gains by knowing the dynamics.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,15 +35,20 @@ class Goals:
             self._decay = world.A_s @ self._decay
         self._effects = np.concatenate(effects)
 
-    def draw(self, start: Array, rng: np.random.Generator) -> Array:
-        """Return the state in which an episode of uniform play from `start` would end without noise."""
-        inputs = self._actions.inputs(self._actions.uniform(self._masks, rng))
-        return self._decay @ start + inputs.ravel() @ self._effects
+    def draw(self, starts: Array, generators: Sequence[np.random.Generator]) -> Array:
+        """Return the states in which episodes of uniform play from these `starts` would end without noise.
+
+        Each row has its own generator and its own products, so that a batch's size changes no bit of it.
+        """
+        inputs = self._actions.inputs([self._actions.uniform(self._masks, rng) for rng in generators])
+        pushed = inputs.reshape(len(starts), 1, -1) @ self._effects
+        return (self._decay @ starts[:, :, None])[:, :, 0] + pushed[:, 0]
 
     def rewards(self, states: Array, goals: Array) -> Any:
         """Return minus the squared distance between `(..., n_latents)` states and goals, in deviations."""
-        gaps = (states - goals) / self._deviations
-        return -np.vecdot(gaps, gaps)
+        gaps = states - goals
+        gaps /= self._deviations
+        return -(gaps.dot(gaps) if gaps.ndim == 1 else np.vecdot(gaps, gaps))
 
 
 def _pair_space(world: SimulatedWorld) -> spaces.Dict:
@@ -62,7 +68,7 @@ class SparseReachEnv(SimulatedEnv):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """Start an episode, and draw its goal. The observation is a dict of `observation` and `goal`."""
         observation, info = super().reset(seed=seed, options=options)
-        self._goal = self._goals.draw(self._current_state(), self.np_random)
+        self._goal = self._goals.draw(self._current_state()[None], [self.np_random])[0]
         self._shown_goal = self._world.encode(self._goal)
         return {"observation": observation, "goal": self._shown_goal.copy()}, info
 
@@ -86,8 +92,9 @@ class ReachBatch(SimulatedBatch):
     def reset(self, copies: Copies, states: Array | None = None) -> Start:
         """Start new episodes in `copies`, each with a new goal."""
         start = super().reset(copies, states)
-        for copy in self._indices[copies]:
-            self._targets[copy] = self._goals.draw(self._states[copy], self.generators[copy])
+        chosen = self._indices[copies]
+        for part in np.split(chosen, range(self._n_at_once, len(chosen), self._n_at_once)):
+            self._targets[part] = self._goals.draw(self._states[part], [self.generators[i] for i in part])
         self._shown[copies] = self._encoder.encode(self._targets[copies])
         return start._replace(observations=np.stack([start.observations, self._shown[copies]], axis=1))
 

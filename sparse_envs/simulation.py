@@ -25,6 +25,9 @@ from sparse_envs.world import LatentProbes, World
 
 MAX_BATCH_VALUES = 2**27
 MAX_SENSOR_DRAWS = 100
+# Episodes are drawn in groups of about this many numbers, which stay in the processor's cache.
+VALUES_AT_ONCE = 2**16
+MIN_EPISODES_AT_ONCE = 32
 _ONE = np.array(1)  # NumPy takes longer to convert a Python number than to subtract it.
 
 # Takes the `Settings`, and by keyword the arguments that are its environment's own.
@@ -65,33 +68,52 @@ class SimulatedBatch:
         self._dynamics = dynamics
         self._encoder = encoder
         self._observation_deviation = observation_noise
+        self._n_at_once = max(VALUES_AT_ONCE // max(dynamics.horizon * n_drawn, 1), MIN_EPISODES_AT_ONCE)
+        self._is_in_step = False
         self._indices = np.arange(n_copies)
         self._steps_left = np.zeros(n_copies, dtype=np.int64)
         # Column by column, since NumPy is many times slower over many short rows.
         self._states: Array = np.zeros((n_copies, dynamics.n_latents), order="F")
         self._process_noise = self._observation_noise = None
         if dynamics.noise_factor is not None:
-            self._process_noise = np.empty((n_copies, dynamics.horizon, dynamics.n_latents))
+            # In the order of the states, so that a step of all the copies reads one block.
+            self._process_noise = np.empty((dynamics.horizon, dynamics.n_latents, n_copies)).transpose(
+                2, 0, 1
+            )
         if observation_noise:
             self._observation_noise = np.empty((n_copies, dynamics.horizon + 1, n_obs))
 
     def reset(self, copies: Copies, states: Array | None = None) -> Start:
         """Start new episodes in `copies`, from `(n, n_latents)` `states` if they are given."""
-        generators = self.generators if copies is ALL else [self.generators[i] for i in self._indices[copies]]
-        episodes = self._dynamics.draw_episodes(generators, self._n_noisy)
+        chosen = self._indices[copies]
+        self._is_in_step = len(chosen) == len(self._indices)
+        for first in range(0, len(chosen), self._n_at_once):
+            part = slice(first, first + self._n_at_once)
+            self._draw(part if copies is ALL else chosen[part])
         self._steps_left[copies] = self.episode_length
-        self._states[copies] = episodes.starts if states is None else states
+        if states is not None:
+            self._states[copies] = states
+        return Start(*self._observe(copies, self._states[copies]))
+
+    def _draw(self, copies: Copies) -> None:
+        listed = self.generators
+        generators = listed[copies] if isinstance(copies, slice) else [listed[i] for i in copies.tolist()]
+        episodes = self._dynamics.draw_episodes(generators, self._n_noisy)
+        self._states[copies] = episodes.starts
         if self._process_noise is not None:
             self._process_noise[copies] = episodes.process_noise
         if self._observation_noise is not None:
             self._observation_noise[copies] = episodes.observation_noise
-        return Start(*self._observe(copies, self._states[copies]))
 
     def step(self, copies: Copies, actions: Any) -> Step:
         """Take one action in each of `copies`."""
+        self._is_in_step &= copies is ALL
         noise = None if self._process_noise is None else self._current(self._process_noise, copies)
         states, rewards, inputs = self._dynamics.step(self._states[copies], actions, noise)
-        self._states[copies] = states
+        if copies is ALL:
+            self._states = np.asfortranarray(states)
+        else:
+            self._states[copies] = states
         self._steps_left[copies] = steps_left = self._steps_left[copies] - _ONE
         truncated = np.logical_not(steps_left)
         observations, masks = self._observe(copies, states)
@@ -109,6 +131,8 @@ class SimulatedBatch:
 
     def _current(self, noise: Array, copies: Copies) -> Array:
         """Return each copy's row of `noise` for the time that it has reached."""
+        if self._is_in_step and copies is ALL:
+            return noise[:, self.episode_length - self._steps_left[0]]
         return noise[self._indices[copies], self.episode_length - self._steps_left[copies]]
 
 

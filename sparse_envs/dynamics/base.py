@@ -126,22 +126,29 @@ class EquationDynamics(WorldDynamics):
         """Return the `(..., n_actions)` masks of the legal actions. A `masked` subclass gives its own."""
         return np.ones((*states.shape[:-1], self.actions.n), dtype=bool)
 
+    def allows(self, states: Array, actions: Any) -> Any:
+        """Return whether each of `(...)` discrete actions is legal in its state, as `legal` says."""
+        return np.ones(states.shape[:-1], dtype=bool)
+
     def step(self, states: Array, actions: Any, noise: Array | None) -> tuple[Array, Any, Array]:
         """Return the next states, the rewards and the inputs. An illegal action changes nothing.
 
         Args:
             noise: the process noise of this step, in the shape of `states`, or None.
         """
+        if self.masked and states.ndim == 1 and not self.allows(states, actions):
+            return states.copy(), 0.0, np.zeros(self.actions.n)
         inputs = self.actions.inputs(actions)
-        next_states = self._move(states, inputs)
+        next_states = self._move(states, actions, inputs)
         if noise is not None:
             next_states += noise
         rewards = self.rewards(states, actions)
-        if not self.masked:
+        if not self.masked or states.ndim == 1:
             return next_states, rewards, inputs
-        legal: Any = (self.legal(states) * inputs).any(axis=-1)
-        np.copyto(next_states, states, where=~legal[..., None])
-        return next_states, rewards * legal, inputs * legal[..., None]
+        illegal = ~self.allows(states, actions)
+        np.copyto(next_states, states, where=illegal[:, None])
+        inputs[illegal, actions[illegal]] = 0
+        return next_states, rewards * ~illegal, inputs
 
     def draw_episodes(self, generators: Sequence[np.random.Generator], n_noisy: int = 0) -> Episodes:
         """Draw one episode from each generator in turn, with noise for `n_noisy` observations a step."""
@@ -151,8 +158,7 @@ class EquationDynamics(WorldDynamics):
         n_for_states = n_for_start + n_for_steps
         units = np.empty((n_episodes, n_for_states + (self.horizon + 1) * n_noisy))
         if units.size:
-            for rng, row in zip(generators, units, strict=True):
-                self._fill(row, slice(n_for_start, n_for_states), rng)
+            self._fill(units, slice(n_for_start, n_for_states), generators)
         starts = np.zeros((n_episodes, self.n_latents))
         process = observation = None
         if self.start_factor is not None:
@@ -194,18 +200,23 @@ class EquationDynamics(WorldDynamics):
         episodes = self.draw_episodes([stream] * math.ceil(N_SAMPLED_STATES / self.horizon))
         return self.play(episodes, stream)[0]
 
-    def _move(self, states: Array, inputs: Array) -> Array:
+    def _move(self, states: Array, actions: Any, inputs: Array) -> Array:
         """Return `transition` as a new array, computed as `step` should compute it."""
         return self.transition(states, inputs)
 
-    def _fill(self, row: Array, process: slice, rng: np.random.Generator) -> None:
-        """Fill `row` with variables of deviation 1. Those of the `process` noise may be Laplace ones."""
-        if not self.laplace:
-            row[:] = rng.standard_normal(len(row))
-            return
-        row[: process.start] = rng.standard_normal(process.start)
-        row[process] = rng.laplace(0.0, np.sqrt(0.5), process.stop - process.start)
-        row[process.stop :] = rng.standard_normal(len(row) - process.stop)
+    def _fill(self, rows: Array, process: slice, generators: Sequence[np.random.Generator]) -> None:
+        """Fill each row from its generator, at deviation 1. The `process` noise may be Laplace noise."""
+        if self.laplace:
+            for rng, row in zip(generators, rows, strict=True):
+                row[: process.start] = rng.standard_normal(process.start)
+                row[process] = rng.laplace(0.0, math.sqrt(0.5), process.stop - process.start)
+                if len(row) > process.stop:
+                    row[process.stop :] = rng.standard_normal(len(row) - process.stop)
+        elif generators.count(generators[0]) == len(generators):  # One call gives the same numbers.
+            rows[:] = generators[0].standard_normal(rows.shape)
+        else:
+            for rng, row in zip(generators, rows, strict=True):
+                rng.standard_normal(out=row)
 
 
 def scale(deviations: Array) -> Array:

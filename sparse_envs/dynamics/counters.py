@@ -6,7 +6,7 @@ combination lock.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -45,19 +45,44 @@ class Increment(LinearDynamics):
             chosen = states[np.arange(len(actions)), actions]
         return (top - chosen) / (top - bottom + _TINY)
 
-    def _move(self, states: Array, inputs: Array) -> Array:
-        return states + np.asfortranarray(inputs)
+    def _move(self, states: Array, actions: Any, inputs: Array) -> Array:
+        if states.ndim == 1:
+            return states + inputs
+        moved = states.copy(order="F")
+        moved[np.arange(len(actions)), actions] += 1
+        return moved
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LockedIncrement(Increment):
-    """As `Increment`, but action `k` is legal only once latent `k - 1` has reached `UNLOCK_LEVEL`."""
+class Lock(LinearDynamics):
+    """Counters whose actions are legal only while the counter before has reached `level`."""
 
     masked = True
+    level: ClassVar[int]
 
     def legal(self, states: Array) -> BoolArray:
         """Return the `(..., n_actions)` masks of the legal actions."""
-        return _open_counters(states, UNLOCK_LEVEL)
+        gates, levels = self._gates
+        return levels <= states.T[gates].T
+
+    def allows(self, states: Array, actions: Any) -> Any:
+        """Return whether each of `(...)` actions is legal in its state."""
+        gates, levels = self._gates
+        held = states[gates[actions]] if states.ndim == 1 else states[np.arange(len(states)), gates[actions]]
+        return held >= levels[actions]
+
+    @cached_property
+    def _gates(self) -> tuple[IntArray, Array]:
+        """For each action, the counter that opens it and the level at which. The first is always open."""
+        counters = abs(self.A_a).argmax(axis=0)
+        return counters - 1, np.where(counters, self.level, -np.inf)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LockedIncrement(Lock, Increment):
+    """As `Increment`, but action `k` is legal only once latent `k - 1` has reached `UNLOCK_LEVEL`."""
+
+    level = UNLOCK_LEVEL
 
     def covering_actions(self, masks: BoolArray, rng: np.random.Generator) -> IntArray:
         """Play uniformly; but while an action is locked, take the newest one nine times in ten."""
@@ -67,18 +92,15 @@ class LockedIncrement(Increment):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class CombinationLock(LinearDynamics):
+class CombinationLock(Lock):
     """`A_s = I`. Each counter has one action that adds 1 to it and one that takes 1 away."""
 
-    masked = True
-
-    def legal(self, states: Array) -> BoolArray:
-        """Return the `(..., n_actions)` masks: a counter's actions are legal while the one before is high."""
-        return _open_counters(states, COMBINATION_LEVEL)[..., self._counter_of_action]
+    level = COMBINATION_LEVEL
 
     def rewards(self, states: Array, actions: Any) -> Any:
         """Return 1 where the last counter is high, and otherwise 0."""
-        return (states[..., -1] >= COMBINATION_LEVEL) * 1.0
+        is_high = states.T[-1] >= COMBINATION_LEVEL
+        return is_high * 1.0 if states.ndim > 1 else float(is_high)
 
     def covering_actions(self, masks: BoolArray, rng: np.random.Generator) -> IntArray:
         """Play uniformly; but while the last counter is shut, raise the furthest open one four times in five.
@@ -94,10 +116,6 @@ class CombinationLock(LinearDynamics):
         return EquationDynamics.state_scales(self, world_seed)
 
     @cached_property
-    def _counter_of_action(self) -> IntArray:
-        return abs(self.A_a).argmax(axis=0)
-
-    @cached_property
     def _up_action(self) -> IntArray:
         return self.A_a.argmax(axis=1)
 
@@ -106,13 +124,6 @@ def draw_combination(world_seed: int, n_latents: int) -> Array:
     """Return `A_a`, of shape `(n_latents, 2 * n_latents)`, with its up and down actions in a random order."""
     effects = np.hstack([np.eye(n_latents, dtype=int), -np.eye(n_latents, dtype=int)])
     return effects[:, world_stream(world_seed, "dynamics").permutation(2 * n_latents)].astype(float)
-
-
-def _open_counters(states: Array, level: float) -> BoolArray:
-    """Mark, in `(..., n_latents)` states, the first counter and each that follows one of at least `level`."""
-    is_open = np.ones(states.shape, dtype=bool)
-    is_open[..., 1:] = states[..., :-1] >= level
-    return is_open
 
 
 def _last_true(rows: BoolArray) -> IntArray:

@@ -4,6 +4,7 @@ They are drawn to meet the conditions under which Lachapelle et al. identify the
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,9 +40,21 @@ class Curves(ReadOnlyArrays):
 
     def __call__(self, values: Array) -> Array:
         """Apply each curve to its own column of the `(..., n_curves)` values."""
-        inner = self.slopes * values + self.shifts
-        outer = np.choose(self.shapes, [np.tanh(inner), np.sin(inner), np.exp(-(inner**2) / 2)])
-        return (outer - self.centres) / self.spreads
+        outer = self.slopes * values
+        outer += self.shifts
+        for columns, shape in zip(self._columns, (np.tanh, np.sin, _bump), strict=True):
+            outer.T[columns] = shape(outer.T[columns])
+        outer -= self.centres
+        outer /= self.spreads
+        return outer
+
+    @cached_property
+    def _columns(self) -> list[IntArray]:
+        return [np.flatnonzero(self.shapes == shape) for shape in range(N_SHAPES)]
+
+
+def _bump(values: Array) -> Array:
+    return np.exp(values * values * -0.5)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,9 +82,11 @@ class CurveMechanisms(EquationDynamics):
 
     def transition(self, states: Array, inputs: Array) -> Array:
         """Return the `(..., n_latents)` next states without noise, given `(..., n_inputs)` inputs."""
-        terms = self.curves(np.concatenate([states, inputs], axis=-1)[..., self.edges[:, 1]])
-        products = terms[..., self.pairs[:, 0]] * terms[..., self.pairs[:, 1]]
-        return np.concatenate([terms, products], axis=-1) @ self.weights
+        # Edge by edge, so that each is one block of memory.
+        terms = self.curves(np.concatenate([states.T, inputs.T])[self.edges[:, 1]].T).T
+        every = np.concatenate([terms, terms[self.pairs[:, 0]] * terms[self.pairs[:, 1]]])
+        # The layout of a product decides its rounding, which is part of every released episode.
+        return np.ascontiguousarray(every.T) @ self.weights
 
 
 def draw_graph(
@@ -158,7 +173,7 @@ def _curves(parameters: Array) -> Curves:
         centres=np.zeros(len(parameters)),
         spreads=np.ones(len(parameters)),
     )
-    values = raw(_GRID)
+    values = np.ascontiguousarray(raw(_GRID))
     return replace(raw, centres=frozen(values.mean(axis=0)), spreads=frozen(values.std(axis=0)))
 
 

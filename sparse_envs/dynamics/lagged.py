@@ -75,7 +75,7 @@ class LaggedDynamics(EquationDynamics):
         kept = None if observation_noise is None else observation_noise[:: self.n_lags]
         return Episodes(states[:, 0], states[:, 1:], kept)
 
-    def _move(self, states: Array, inputs: Array) -> Array:
+    def _move(self, states: Array, actions: Any, inputs: Array) -> Array:
         return np.zeros_like(states)
 
 

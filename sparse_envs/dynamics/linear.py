@@ -1,10 +1,11 @@
 """The linear dynamics `s' = A_s s + A_a u + noise`, and their exact moments under uniform play."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparse_envs.action_spaces import ContinuousActions
 from sparse_envs.arrays import Array
 from sparse_envs.dynamics.base import EquationDynamics, scale
 
@@ -45,9 +46,14 @@ class LinearDynamics(EquationDynamics):
         mean, covariance = state_moments(self.recursion())
         return mean, scale(np.sqrt(np.maximum(np.diag(covariance), 0.0)))
 
-    def _move(self, states: Array, inputs: Array) -> Array:
+    def _move(self, states: Array, actions: Any, inputs: Array) -> Array:
         # The order of these products decides their rounding, which is part of every released episode.
-        return (self.A_s.dot(states.T) + self.A_a.dot(inputs.T)).T
+        moved = self.A_s.dot(states.T)
+        if isinstance(self.actions, ContinuousActions):
+            moved += self.A_a.dot(inputs.T)
+        else:  # A product with one-hot inputs only picks columns.
+            moved += self.A_a[:, actions] if states.ndim == 1 else self.A_a.take(actions, axis=1)
+        return moved.T
 
 
 def state_moments(recursion: Recursion) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparse_baselines._shared.arrays import Array, project
+from sparse_baselines._shared.arrays import Array, pieces, project
 from sparse_baselines._shared.steps import Steps, principal_axes
 from sparse_harness import Transitions, Unsupported
 
@@ -19,6 +19,8 @@ N_COMPONENTS = 256
 MAX_NARROW = 1024
 
 MAX_FEATURES = 256
+N_SPARE_AXES = 10
+N_POWER_STEPS = 4
 # A direction with less than this part of the largest variance holds only rounding.
 NEGLIGIBLE = 1e-12
 
@@ -72,14 +74,30 @@ def reduce(data: Transitions, n_components: int | None = None) -> Reduction:
     """
     if not is_wide(data.observation_shape):
         return Reduction.onto(data, None)
-    from sklearn.utils.extmath import randomized_svd  # Takes longer to import than most runs take.
-
     starts = np.append(True, np.diff(data.episodes) != 0)
-    seen = np.vstack([data.observations[starts], data.next_observations])
-    seen -= seen.mean(axis=0, dtype=np.float64).astype(seen.dtype)
-    n_axes = min(n_components or N_COMPONENTS, *seen.shape)
-    axes = randomized_svd(seen, n_axes, n_iter=4, random_state=0)[2].astype(np.float64)
-    return Reduction.onto(data, axes)
+    parts = [data.observations[starts], data.next_observations]
+    return Reduction.onto(data, leading_axes(parts, n_components or N_COMPONENTS))
+
+
+def leading_axes(parts: list[Array], n_axes: int) -> Array:
+    """Return up to `n_axes` orthonormal principal axes of the rows of all `parts`, the strongest first.
+
+    This is the subspace iteration of Halko, Martinsson and Tropp, "Finding Structure with Randomness".
+    scikit-learn's takes longer to import than this takes to run, and needs a centred copy of all the rows.
+    """
+    blocks = [piece for part in parts for piece in pieces(part)]
+    n_rows = sum(map(len, blocks))
+    mean = (sum(block.sum(axis=0, dtype=np.float64) for block in blocks) / n_rows).astype(blocks[0].dtype)
+
+    def scatter(axes: Array) -> Array:
+        centred = (block - mean for block in blocks)
+        return sum((rows.T @ (rows @ axes.astype(rows.dtype)) for rows in centred), np.zeros(axes.shape))
+
+    axes = np.random.default_rng(0).standard_normal((len(mean), min(n_axes + N_SPARE_AXES, len(mean))))
+    for _ in range(N_POWER_STEPS):
+        axes = np.linalg.qr(scatter(axes))[0]
+    turns = np.linalg.eigh(axes.T @ scatter(axes))[1]
+    return (axes @ turns).T[::-1][: min(n_axes, n_rows)]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -10,44 +11,50 @@ from gymnasium.error import ResetNeeded
 from sparse_envs.arguments import check_count
 from sparse_envs.arrays import Array, IntArray
 from sparse_envs.batch import Batch, Copies, Start, Step, check_actions
-from sparse_harness.contract.spec import ProblemSpec, is_image
+from sparse_harness.contract.spec import ProblemSpec, as_images, as_rows, is_image
 from sparse_harness.contract.transitions import Transitions
-from sparse_harness.contract.windows import Windows, spans
+from sparse_harness.contract.windows import ImageRows, Windows, spans
 from sparse_harness.errors import BudgetExhausted, Unsupported
 
 MAX_COPIES = 4096
 # A fit takes fewer steps if their windows would hold more numbers than this, as those of images do.
 MAX_WINDOWED_VALUES = 2**26
+_FRAMES = ("observations", "next_observations")
 
 
 class StepArrays(NamedTuple):
     """What a fit needs of a history, in any order: three of the columns of `Transitions`, or its windows."""
 
-    observations: Array | Windows
+    observations: Array | ImageRows | Windows
     inputs: Array
-    next_observations: Array | Windows
+    next_observations: Array | ImageRows | Windows
 
     @classmethod
     def of(cls, source: "Ledger | Transitions", window: int) -> "StepArrays":
         """Return views of the steps. With a `window` above 1, of those that have a whole one before them."""
         columns = source.rows(0, source.n_steps) if isinstance(source, Ledger) else vars(source)
-        steps = cls(*(columns[name] for name in cls._fields))
+        before, inputs, after = (columns[name] for name in cls._fields)
         if window == 1:
-            return steps
+            are_images = is_image(before.shape[1:])
+            return (
+                cls(ImageRows(before), inputs, ImageRows(after)) if are_images else cls(before, inputs, after)
+            )
         if isinstance(source, Ledger):
             order = np.argsort(columns["episodes"], kind="stable")
             continues = np.diff(columns["episodes"][order], prepend=-1) == 0
         else:
             order, continues = np.arange(len(source)), source.continues()
         rows = order[spans(continues, window)]
-        rows = rows[:: rows.size * steps.observations[:1].size // MAX_WINDOWED_VALUES + 1]
-        return cls(Windows(*steps, rows[:, :-1]), steps.inputs[rows[:, -1]], Windows(*steps, rows[:, 1:]))
+        rows = rows[:: rows.size * before[:1].size // MAX_WINDOWED_VALUES + 1]
+        earlier, later = (Windows(before, inputs, after, part) for part in (rows[:, :-1], rows[:, 1:]))
+        return cls(earlier, inputs[rows[:, -1]], later)
 
 
 class Ledger:
     """Counts and records all the steps taken in the batches that it opens.
 
-    In a run there are two: the learner's, and the harness's own, which alone is trusted.
+    In a run there are two: the learner's, and the harness's own, which alone is trusted. Both keep images as
+    bytes, since a machine is slow to hand over fresh memory.
     """
 
     def __init__(self, spec: ProblemSpec, open_batch: Callable[[int], Batch]) -> None:
@@ -55,7 +62,8 @@ class Ledger:
         self.n_steps = 0
         self.n_resets = 0
         self._open_batch = open_batch
-        no_observations = np.empty((0, spec.n_obs), spec.observation_space().dtype)
+        shape = spec.observation_shape
+        no_observations = np.empty((0, *shape), np.uint8 if is_image(shape) else np.float64)
         self._columns: dict[str, Any] = {
             "observations": no_observations,
             "inputs": np.empty((0, spec.n_inputs)),
@@ -73,10 +81,13 @@ class Ledger:
         """The steps left in the budget."""
         return self.spec.budget - self.n_steps
 
-    @property
+    @cached_property
     def bytes_per_step(self) -> int:
         """The memory that one step takes in the history."""
-        return sum(column.itemsize * math.prod(column.shape[1:]) for column in self._columns.values())
+        columns = self.history(self.n_steps)
+        return sum(
+            getattr(columns, name).itemsize * math.prod(c.shape[1:]) for name, c in self._columns.items()
+        )
 
     def open(self, n_copies: int) -> "MeteredBatch":
         """Return new copies of the world that draw on this budget."""
@@ -87,6 +98,7 @@ class Ledger:
         """Return a copy of the steps from `first_step` on, ordered by episode."""
         order = first_step + np.argsort(self._columns["episodes"][first_step : self.n_steps], kind="stable")
         columns = {name: column.take(order, axis=0) for name, column in self._columns.items()}
+        columns |= {name: as_rows(columns[name]) for name in _FRAMES}
         return Transitions._trusted(columns, self.spec.observation_shape)
 
     def rows(self, first_step: int, n_rows: int) -> dict[str, Any]:
@@ -109,6 +121,9 @@ class Ledger:
             for name, column in self._columns.items():
                 self._columns[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
                 self._columns[name][:start] = column[:start]
+        shape = self.spec.observation_shape
+        if is_image(shape) and rows["observations"].dtype != np.uint8:
+            rows |= {name: as_images(rows[name], shape) for name in _FRAMES}
         for name, column in self._columns.items():
             column[start:stop] = rows[name]
         self.n_steps = stop

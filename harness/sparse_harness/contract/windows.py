@@ -12,6 +12,19 @@ MAX_WINDOW = 100
 
 
 @dataclass(frozen=True)
+class ImageRows:
+    """`uint8` images that become rows only when asked for, since those take four times the memory."""
+
+    images: Any
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, chosen: slice | IntArray) -> Array:
+        return as_rows(self.images[chosen])
+
+
+@dataclass(frozen=True)
 class Windows:
     """Windows that are gathered only when asked for, since overlapping ones repeat each frame many times.
 

@@ -6,11 +6,11 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Model
-from sparse_harness.contract.windows import Windows, from_flat_rows
+from sparse_harness.contract.windows import ImageRows, Windows, from_flat_rows
 from sparse_harness.errors import InvalidModel
 
 N_SINGLES = 32
@@ -20,7 +20,7 @@ FALSE_ALARMS = 1e-7
 # A decoder gets at most this many numbers in one call, so that images and long histories fit in memory.
 MAX_PIECE_VALUES = 2**21
 # What a decoder is asked about. Windows come as flat rows, which `on_flat_rows` undoes.
-Rows = Array | Windows
+Rows = Array | ImageRows | Windows
 
 
 def on_flat_rows(model: Model, n_inputs: int) -> Model:
@@ -108,13 +108,13 @@ def _decode_in_pieces(model: Model, parts: Sequence[Rows], order: IntArray) -> A
     for rows in np.array_split(order, n_pieces):
         piece = model.decode(_take(parts, rows))
         if features is None:
-            features = piece if sparse.issparse(piece) else np.empty((len(order), piece.shape[1]))
+            features = piece if scipy.sparse.issparse(piece) else np.empty((len(order), piece.shape[1]))
         _check_width(features, piece)
-        if sparse.issparse(features):
-            sparse_pieces.append(sparse.csr_array(piece))
+        if scipy.sparse.issparse(features):
+            sparse_pieces.append(scipy.sparse.csr_array(piece))
         else:
             features[rows] = dense(piece)
-    return sparse.vstack(sparse_pieces, format="csr")[np.argsort(order)] if sparse_pieces else features
+    return scipy.sparse.vstack(sparse_pieces, format="csr")[np.argsort(order)] if sparse_pieces else features
 
 
 def _take(parts: Sequence[Rows], rows: IntArray) -> Array:

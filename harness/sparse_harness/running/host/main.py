@@ -37,11 +37,12 @@ def main() -> None:
     if mode == "spawn":
         threading.Thread(target=_exit_after, args=(worker,), daemon=True).start()
         _run(wire, watch)
-    if "torch" in preload:
-        preload.append("torch._dynamo")  # The optimisers import it on first use, which takes seconds.
     for name in preload:
         with suppress(Exception):  # The learner's own import will report it.
             importlib.import_module(name)
+    if "torch" in sys.modules:
+        with suppress(Exception):
+            importlib.import_module("torch._dynamo")  # The optimisers import it, which takes seconds.
     watch.note_modules()
     system.adopt_orphans()
     while (code := _run_in_fork(wire, watch, worker)) == _CLEAN_EXIT:

@@ -15,12 +15,13 @@ from sparse_harness.errors import UsageError, unknown
 from sparse_harness.files import user_path
 from sparse_harness.running.learners.interpreter import Interpreter, find_interpreter
 from sparse_harness.running.learners.pickling import pack
-from sparse_harness.running.learners.sources import Source, gather, locate, source_hash
+from sparse_harness.running.learners.sources import Source, gather, loaded_at_once, locate, source_hash
 from sparse_harness.tracks.registry import SUPERVISED_MODULE
 from sparse_harness.tracks.trial import ORACLE, REFERENCES, SUPERVISED
 
 # Slow to import and safe to fork, so a learner that uses them finds them loaded.
 _PRELOADED = ("scipy", "sklearn", "torch", "stable_baselines3")
+_PRELOADED += ("cebra", "deeptime", "picard", "PSID", "pydmd", "pysindy")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,8 @@ class Learner:
         sources: the text of its module and of the local ones that this imports, by name.
         search_path: the folders from which it imports.
         libraries: the modules of installed packages that it imports.
-        preload: those of them that are slow to load.
+        preload: those of them that are slow to load, and that it imports as it is imported itself.
+        on_demand: the other slow ones, which it imports inside functions and may never need.
         interpreter: the other Python that it runs under, if any.
     """
 
@@ -51,6 +53,7 @@ class Learner:
     search_path: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
+    on_demand: tuple[str, ...] = ()
     interpreter: Interpreter | None = None
 
 
@@ -121,6 +124,7 @@ def _under(interpreter: Interpreter, learner: Any) -> Learner:
         search_path=tuple(dict.fromkeys(map(str, [root, Path(found.file or "").parent, Path.cwd()]))),
         libraries=(),
         preload=(),
+        on_demand=(),
         interpreter=interpreter,
     )
 
@@ -200,6 +204,8 @@ def _learner(
     search_path: list[str],
     **where: Any,
 ) -> Learner:
+    slow = {name for name in outside if name.partition(".")[0] in _PRELOADED}
+    at_once = loaded_at_once(sources, where["module"]) if "module" in where else slow
     return Learner(
         name=name,
         entry_point=entry_point,
@@ -207,7 +213,8 @@ def _learner(
         sources=sources,
         search_path=tuple(search_path),
         libraries=tuple(sorted(outside)),
-        preload=tuple(sorted(name for name in outside if name.partition(".")[0] in _PRELOADED)),
+        preload=tuple(sorted(slow & at_once)),
+        on_demand=tuple(sorted(slow - at_once)),
         **where,
     )
 

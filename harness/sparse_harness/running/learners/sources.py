@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -85,6 +86,18 @@ def gather(
     return outside
 
 
+def loaded_at_once(sources: dict[str, Source], module: str) -> set[str]:
+    """Return the modules that importing `module` loads, as far as `sources` tell: none from in a function."""
+    found: set[str] = set()
+    pending = [module]
+    while pending:
+        if (name := pending.pop()) and name not in found:
+            found.add(name)
+            pending.append(name.rpartition(".")[0])
+            pending += _imports(name, sources[name], in_functions=False) if name in sources else ()
+    return found
+
+
 def source_hash(sources: dict[str, Source], extra: bytes) -> str:
     """Hash `sources` and `extra` to 16 digits. Line ends do not count, so a Windows checkout agrees."""
     total = hashlib.sha256(extra)
@@ -129,13 +142,29 @@ def _locations(spec: ModuleSpec) -> list[str]:
     return list(spec.submodule_search_locations or ())
 
 
-def _imports(name: str, source: Source) -> Iterator[str]:
+@lru_cache(maxsize=1024)
+def _import_statements(text: bytes) -> list[tuple[ast.stmt, bool]]:
+    """Return a module's import statements, each with whether it lies in a function."""
     try:
-        tree = ast.parse(source.text)
+        pending: list[tuple[ast.AST, bool]] = [(ast.parse(text), False)]
     except (SyntaxError, ValueError):
-        return  # Loading the learner reports this, with its line.
+        return []  # Loading the learner reports this, with its line.
+    found: list[tuple[ast.stmt, bool]] = []
+    for node, is_inside in pending:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            found.append((node, is_inside))
+        is_inside |= isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        pending += (
+            (each, is_inside) for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr)
+        )
+    return found
+
+
+def _imports(name: str, source: Source, *, in_functions: bool = True) -> Iterator[str]:
     parts = name.split(".") if source.is_package else name.split(".")[:-1]
-    for node in ast.walk(tree):
+    for node in (
+        node for node, is_inside in _import_statements(source.text) if in_functions or not is_inside
+    ):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -27,12 +27,14 @@ class Used(BaseModel):
         files: the hash of each of its user's own files, by absolute path.
         packages: the version of each package, by name.
         folders: those that the packages are installed in.
+        libraries: those of the modules that the learner names which it has loaded.
         lacked: what the learner said of a package that it needed and did not find.
     """
 
     files: dict[str, str] = {}
     packages: dict[str, str] = {}
     folders: set[str] = set()
+    libraries: list[str] = []
     lacked: str | None = None
 
 
@@ -48,6 +50,7 @@ class Watch:
         self._reported = Used()
         self._events = _EVENTS
         self._modules = set(sys.modules)
+        self._libraries: list[str] = []
         self._passed: set[str] = set()
         self._package_folders: tuple[str, ...] = ()
         self._data_folders: list[Path] = []
@@ -63,7 +66,8 @@ class Watch:
             folders: where the files that it reads are its own. Those in hidden folders are caches.
         """
         self._passed |= set(map(os.path.realpath, sent))
-        self._modules -= set(libraries)
+        self._libraries = list(libraries)
+        self._modules -= set(self._libraries)
         self._data_folders = [Path(folder).resolve() for folder in folders]
         sys.addaudithook(self._audit)
 
@@ -88,6 +92,7 @@ class Watch:
     def news(self) -> Used | None:
         """Return the whole account, if it has changed since the last call."""
         self.note_modules()
+        self.used.libraries = [name for name in self._libraries if name in sys.modules]
         if self.used == self._reported:
             return None
         self._reported = self.used.model_copy(deep=True)

@@ -8,6 +8,7 @@ import threading
 import time
 import traceback
 import warnings
+from collections import defaultdict
 from dataclasses import replace
 from typing import IO, Any
 
@@ -18,7 +19,7 @@ from sparse_envs.arrays import Array
 from sparse_harness.contract.ledger import Ledger
 from sparse_harness.errors import InvalidModel, UsageError
 from sparse_harness.running.job import Job, Result
-from sparse_harness.running.learners.finding import Learner, with_sources_on_disk
+from sparse_harness.running.learners.finding import with_sources_on_disk
 from sparse_harness.running.processes import system
 from sparse_harness.running.processes.wire import MAX_MESSAGE_BYTES, ConnectionLost, take_standard_streams
 from sparse_harness.running.provenance import machine_fields
@@ -60,6 +61,8 @@ class _Supervisor:
     def __init__(self) -> None:
         self._host: Host | None = None
         self._output = Output()
+        # By learner and task, the libraries on demand that a run has needed. Later runs find them loaded.
+        self._needed: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def run(self, job: Job) -> Result:
         """Do a job. A learner that fails gives a result with that status.
@@ -69,7 +72,8 @@ class _Supervisor:
         """
         if job.learner.entry_point == ORACLE:
             return run_oracle(_open_trial(job))
-        host = self._host_for(job.learner)
+        needed = self._needed[job.learner.source_hash, job.task.hash]
+        host = self._host_for((*job.learner.preload, *sorted(needed)))
         trial = _open_trial(job)
         if job.learner.entry_point == SUPERVISED:
             if trial.labelled is None:
@@ -82,6 +86,7 @@ class _Supervisor:
         self._output.take()  # Drops whatever the libraries printed as they loaded.
         learner = RemoteLearner(host.wire, watchdog, trial)
         result, outcome = _run_to_the_end(job, trial, learner, watchdog, host)
+        needed.update(set(learner.used.libraries).intersection(job.learner.on_demand))
         measured = {
             "steps": trial.source.n_steps if isinstance(trial.source, Ledger) else learner.steps,
             "explored": learner.explored,
@@ -97,11 +102,11 @@ class _Supervisor:
             used=learner.used,
         )
 
-    def _host_for(self, learner: Learner) -> Host:
-        if self._host is not None and self._host.preload != learner.preload:
+    def _host_for(self, preload: tuple[str, ...]) -> Host:
+        if self._host is not None and self._host.preload != preload:
             self._host.close()
         if self._host is None or self._host.closed:
-            self._host = Host(learner.preload, self._output.descriptor)
+            self._host = Host(preload, self._output.descriptor)
         return self._host
 
 

@@ -121,8 +121,10 @@ _EXPORTED = (
 )
 
 
-# The trials load SciPy, for which `--help` and `list` should not wait.
+# `--help` and `list` should not wait for the trials' modules, nor the check of a task for SciPy's.
 def _open_trial(task: Task, seeds: Seeds) -> Trial:
+    import scipy.stats  # noqa: F401  A worker loads it now, while the learner's process starts.
+
     from sparse_harness.tracks.recovery.trials import recorded, simulated
 
     return recorded.recorded_trial(task, seeds) if task.recording else simulated.recovery_trial(task, seeds)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.linalg.lapack import dpotrf, dpotri
 
 from sparse_envs.arrays import Array, IntArray
 from sparse_harness.contract.model import Dynamics
@@ -240,7 +240,7 @@ def invert(gram: Array) -> Array:
     """Invert by Cholesky's factor, which unlike `inv` stays symmetric where columns are collinear."""
     if not gram.size:
         return gram
-    lower = dpotri(dpotrf(gram, lower=True)[0], lower=True)[0]
+    lower = scipy.linalg.lapack.dpotri(scipy.linalg.lapack.dpotrf(gram, lower=True)[0], lower=True)[0]
     inverse = lower + lower.T
     np.fill_diagonal(inverse, lower.diagonal())
     return inverse

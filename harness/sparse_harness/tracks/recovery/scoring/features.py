@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import entropy, mannwhitneyu, rankdata
 
 from sparse_envs.arrays import Array, BoolArray
 from sparse_harness.errors import UsageError
@@ -103,7 +102,9 @@ class Alignment:
         self.origin: Array = f.mean(axis=0) - mixing @ s.mean(axis=0)
         self.features: Array = f - self.origin
         shares = _shares(mixing, ((f_centred - s_centred @ mixing.T) ** 2).mean(axis=0))
-        self.matched_features, self.matched_latents = linear_sum_assignment(shares, maximize=True)
+        self.matched_features, self.matched_latents = scipy.optimize.linear_sum_assignment(
+            shares, maximize=True
+        )
         self.shares: Array = shares[self.matched_features, self.matched_latents]
         self.signs = np.where(mixing[self.matched_features, self.matched_latents] < 0, -1.0, 1.0)
 
@@ -161,7 +162,7 @@ def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
     f = standard_ranks(without_rounding(features))
     s = standard_ranks(latents)
     correlations = f @ s.T / len(latents)
-    for i, j in zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True):
+    for i, j in zip(*scipy.optimize.linear_sum_assignment(abs(correlations), maximize=True), strict=True):
         tied = in_order_of(f[i], np.sort(-s[j] if correlations[i, j] < 0 else s[j]))
         f[i] = (tied - tied.mean()) / tied.std()
     correlations = f @ s.T / len(latents)
@@ -195,7 +196,9 @@ def concentration(importances: Array, *, weighted: bool = True) -> float:
     if not sums.any():
         return 0.0
     scores = np.zeros(len(sums))
-    scores[sums > 0] = 1 - entropy(importances[sums > 0], axis=1, base=max(importances.shape[1], 2))
+    scores[sums > 0] = 1 - scipy.stats.entropy(
+        importances[sums > 0], axis=1, base=max(importances.shape[1], 2)
+    )
     return float(np.clip(np.average(scores, weights=sums if weighted else None), 0, 1))
 
 
@@ -210,7 +213,7 @@ def _mcc(correlations: Array) -> float:
 
 
 def _matched_sum(weights: Array) -> float:
-    return float(weights[linear_sum_assignment(weights, maximize=True)].sum())
+    return float(weights[scipy.optimize.linear_sum_assignment(weights, maximize=True)].sum())
 
 
 def spread(columns: Array) -> tuple[BoolArray, Array]:
@@ -264,7 +267,7 @@ def in_order_of(values: Array, scale: Array) -> Array:
 
 def standard_ranks(columns: Array) -> Array:
     """Return `(n_columns, N)`: the standardised ranks in each of `(N, n_columns)` varying columns."""
-    rows = rankdata(columns.T, axis=1)
+    rows = scipy.stats.rankdata(columns.T, axis=1)
     return (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
 
 
@@ -279,6 +282,6 @@ def auroc(is_positive: BoolArray, values: Array) -> float | None:
     if is_positive.all() or not is_positive.any():
         return None
     positives, negatives = values[is_positive], values[~is_positive]
-    return float(mannwhitneyu(positives, negatives, method="asymptotic").statistic) / (
+    return float(scipy.stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / (
         len(positives) * len(negatives)
     )

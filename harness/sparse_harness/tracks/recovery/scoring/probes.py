@@ -10,8 +10,8 @@ import numpy as np
 from sparse_envs import World
 from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_envs.simulation import SimulatedWorld
-from sparse_harness.contract.spec import as_rows
-from sparse_harness.contract.windows import Windows
+from sparse_harness.contract.spec import as_rows, is_image
+from sparse_harness.contract.windows import ImageRows, Windows
 from sparse_harness.errors import UsageError
 from sparse_harness.tracks.decoding import Rows
 
@@ -84,10 +84,10 @@ def draw_probes(
     rows = _apart(len(drawn.states), rng)[:n_probes] if has_mechanisms else rng.permutation(len(drawn.states))
     latents = drawn.states[rows]
     next_latents = drawn.next_states[rows]
-    observations = as_rows(world.encode(latents))
+    observations = world.encode(latents)
     noise = world.observation_noise
     return Probes(
-        observations=observations,
+        observations=ImageRows(observations) if is_image(world.observation_shape) else observations,
         latents=latents,
         inputs=drawn.inputs[rows],
         next_latents=next_latents,

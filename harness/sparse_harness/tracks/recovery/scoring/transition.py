@@ -3,8 +3,7 @@
 from copy import deepcopy
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import rankdata
+import scipy
 
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Model
@@ -212,11 +211,13 @@ class Calibration:
     def __init__(self, features: Array, latents: Array) -> None:
         features = without_rounding(features)
         correlations = standard_ranks(features) @ standard_ranks(latents).T
-        matches = dict(zip(*linear_sum_assignment(abs(correlations), maximize=True), strict=True))
+        matches = dict(
+            zip(*scipy.optimize.linear_sum_assignment(abs(correlations), maximize=True), strict=True)
+        )
         self.falls = np.array([i in matches and row[matches[i]] < 0 for i, row in enumerate(correlations)])
         self._knots = []
         for i, feature in enumerate(features.T):
-            scale = np.sort(latents[:, matches[i]] if i in matches else rankdata(feature))
+            scale = np.sort(latents[:, matches[i]] if i in matches else scipy.stats.rankdata(feature))
             values, firsts = np.unique(feature, return_index=True)
             mapped = in_order_of(feature, scale[::-1] if self.falls[i] else scale)[firsts]
             self._knots.append(_extended(values, mapped, _MAX_OVERSHOOT * scale.std()))
