@@ -1,7 +1,7 @@
 """Contrastive embeddings of time series, by the package CEBRA.
 
 It claims the latents only up to a linear map, also behind a non-linear mixing. Its positive pairs are
-neighbours in time, or else two observations that follow the same action.
+neighbours in time, and it reads no inputs.
 """
 
 import numpy as np
@@ -12,15 +12,13 @@ from sklearn.preprocessing import StandardScaler
 from sparse_harness import Model, Problem
 
 
-def learn(problem: Problem, pairs: str = "time", temperature: float = 1.0, n_steps: int = 800) -> Model:
+def learn(problem: Problem, distance: str = "cosine", temperature: float = 0.1, n_steps: int = 1000) -> Model:
     torch.set_flush_denormal(True)  # Far negatives give numbers so small that they would slow it severalfold.
     data = problem.collect()
     scaler = StandardScaler().fit(data.observations)
-    before, after = scaler.transform(data.observations), scaler.transform(data.next_observations)
-    by_action = pairs == "action" and data.actions.ndim == 1 and len(np.unique(data.actions)) > 1
     cebra = CEBRA(
-        model_architecture="offset1-model-mse",
-        distance="euclidean",
+        model_architecture={"cosine": "offset1-model", "euclidean": "offset1-model-mse"}[distance],
+        distance=distance,
         output_dimension=problem.n_latents or min(problem.n_obs, 32),
         num_hidden_units=64,
         temperature=temperature,
@@ -31,8 +29,5 @@ def learn(problem: Problem, pairs: str = "time", temperature: float = 1.0, n_ste
         time_offsets=len(data),
         device="cpu",
     )
-    if by_action:
-        cebra.fit(after, np.unique(data.actions, return_inverse=True)[1])
-    else:
-        cebra.fit(np.vstack([before, after]))
+    cebra.fit(scaler.transform(np.vstack([data.observations, data.next_observations])))
     return Model(lambda observations: cebra.transform(scaler.transform(observations)))

@@ -13,7 +13,8 @@ from sklearn.linear_model import LinearRegression
 
 def learn(data: dict, method: str = "DirectLiNGAM", n_rows: int = 2000):
     rank = max(np.linalg.matrix_rank(np.cov(data["next_observations"].T), hermitian=True), 1)
-    pca = PCA(min(data["n_latents"] or rank, rank), random_state=data["seed"]).fit(data["next_observations"])
+    size = min(data["n_latents"], rank) if data["n_latents"] else "mle"
+    pca = PCA(size, random_state=data["seed"]).fit(data["next_observations"])
     # It is meant for the observed variables, so those are kept unless there are more than latents.
     reduce = pca.transform if pca.n_components_ < data["n_obs"] else np.asarray
     before, after = reduce(data["observations"]), reduce(data["next_observations"])

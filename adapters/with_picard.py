@@ -16,12 +16,14 @@ def learn(problem: Problem, source: str = "residuals", ortho: bool = True, exten
     rank = np.linalg.matrix_rank(np.cov(data.next_observations.T), hermitian=True)
     if not rank:
         raise Unsupported("The observations never change.")
-    pca = PCA(min(problem.n_latents or rank, rank), whiten=True, random_state=problem.seed)
+    size = min(problem.n_latents, rank) if problem.n_latents else "mle"
+    pca = PCA(size, whiten=True, random_state=problem.seed)
     after = pca.fit_transform(data.next_observations)
     before = pca.transform(data.observations)
-    causes = np.hstack([before, data.inputs])
+    # The actions' effects stay in the residuals, as shocks. The innovations are without them.
+    causes = np.hstack([before, data.inputs]) if source == "innovations" else before
     residuals = after - LinearRegression().fit(causes, after).predict(causes)
-    signals = {"residuals": residuals, "changes": after - before, "observations": after}[source]
+    signals = after if source == "observations" else residuals
     if is_exact := np.linalg.eigvalsh(np.atleast_2d(np.cov(signals.T)))[0] < 1e-10:
         signals = after - before  # A world without noise has no residuals, and its actions are the shocks.
     whitening, rotation, _ = picard(

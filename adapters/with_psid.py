@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sparse_harness import Model, Problem, Unsupported
 
 
-def learn(problem: Problem, horizon: int = 8, modal: bool = False) -> Model:
+def learn(problem: Problem, horizon: int = 16, modal: bool = True) -> Model:
     data = problem.collect()
     window, n_inputs = problem.window, problem.n_inputs
     if problem.n_latents is None:
@@ -27,8 +27,9 @@ def learn(problem: Problem, horizon: int = 8, modal: bool = False) -> Model:
     system = PSID.IPSID(frames, U=inputs, nx=problem.n_latents, i=horizon)
 
     def filtered(row: np.ndarray) -> np.ndarray:
-        sensors, pushes = np.hsplit(row.reshape(window, -1), [pca.n_components_])
-        return system.kalman(sensors, pushes if n_inputs else None, steady_state=False)[2][-1]
+        # Its states are predictions, so the first that has read the newest frame is the one after that.
+        sensors, pushes = np.hsplit(np.pad(row.reshape(window, -1), ((0, 1), (0, 0))), [pca.n_components_])
+        return system.kalman(sensors, pushes if n_inputs else None, steady_state=False)[0][-1]
 
     # The filter is linear, so its answers to single impulses give it as one matrix.
     impulses = np.eye(window * (pca.n_components_ + n_inputs))

@@ -6,16 +6,17 @@ latents only where those do not affect each other. Otherwise they are a linear m
 
 import numpy as np
 from pydmd import DMD, DMDc
+from pydmd.utils import compute_rank
 
 from sparse_harness import Model, Problem
 
 
-def learn(problem: Problem, centre: bool = True, variant: str = "modes") -> Model:
+def learn(problem: Problem, centre: bool = False, variant: str = "modes") -> Model:
     data = problem.collect()
     origin = data.observations.mean(axis=0) * centre
     before, after = (data.observations - origin).T, (data.next_observations - origin).T
     inputs = (data.inputs - data.inputs.mean(axis=0) * centre).T
-    rank = min(problem.n_latents or problem.n_obs, np.linalg.matrix_rank(before))
+    rank = min(problem.n_latents or compute_rank(before), np.linalg.matrix_rank(before))
     n_effects = np.linalg.matrix_rank(inputs) if inputs.size else 0
     options = {"svd_rank": int(rank), "tlsq_rank": int(rank + n_effects) * (variant == "total")}
     if n_effects:

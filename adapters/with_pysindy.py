@@ -14,7 +14,8 @@ from sparse_harness import Model, Problem
 def learn(problem: Problem, threshold: float = 0.05, degree: int = 1) -> Model:
     data = problem.collect()
     rank = max(np.linalg.matrix_rank(np.cov(data.next_observations.T), hermitian=True), 1)
-    pca = PCA(min(problem.n_latents or rank, rank), whiten=True, random_state=problem.seed)
+    size = min(problem.n_latents, rank) if problem.n_latents else "mle"
+    pca = PCA(size, whiten=True, random_state=problem.seed)
     after = pca.fit_transform(data.next_observations)
     # Products of many columns would be more terms than the steps can fit.
     is_small = after.shape[1] + problem.n_inputs <= 30

@@ -25,16 +25,19 @@ GRIDS: dict[str, dict[str, list[Any]]] = {
 ADAPTERS: dict[str, dict[str, list[Any]]] = {
     "adapters/with_pydmd.py": {"centre": [True, False], "variant": ["modes", "total", "subspace"]},
     "adapters/with_deeptime.py": {"method": ["TICA", "VAMP"], "lag": [1, 2, 4]},
-    "adapters/with_picard.py": {"source": ["residuals", "changes", "observations"], "ortho": [True, False]},
+    "adapters/with_picard.py": {
+        "source": ["residuals", "innovations", "observations"],
+        "ortho": [True, False],
+    },
     "adapters/with_pysindy.py": {"threshold": [0.02, 0.05, 0.1], "degree": [1, 2]},
-    "adapters/with_cebra.py": {"pairs": ["time", "action"], "temperature": [0.1, 1.0, 10.0]},
+    "adapters/with_cebra.py": {"distance": ["cosine", "euclidean"], "temperature": [0.03, 0.1, 1.0]},
     "adapters/with_lingam.py": {"method": ["DirectLiNGAM", "ICALiNGAM"], "n_rows": [1000, 3000, 10_000]},
     "adapters/with_psid.py": {"horizon": [4, 8, 16], "modal": [True, False]},
 }
 # Those that have another suite or another number of worlds.
 ELSEWHERE = {
     "adapters/with_lingam.py": ("core", 1),
-    "adapters/with_cebra.py": ("mechanisms", 2),
+    "adapters/with_cebra.py": ("mechanisms", 1),
     "adapters/with_psid.py": ("memory", 1),
 }
 
