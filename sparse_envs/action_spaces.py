@@ -109,14 +109,14 @@ class ContinuousActions:
 
     def inputs(self, actions: Any) -> Array:
         """Return `(..., n)` actions as their inputs. Raise a `ValueError` if one is out of bounds."""
-        inputs = np.array(actions, dtype=np.float64)
-        sizes = abs(inputs)
+        given = np.asarray(actions)
+        sizes = abs(given)
         if sizes.size and not sizes.item(sizes.argmax()) <= self.bound:  # Faster than `max`, also on NaN.
             raise ValueError(
                 f"An action has an entry of size {sizes.max():.7g}, so it is not in {self.space()}. "
                 "Clip it, for example with np.clip or gymnasium.wrappers.ClipAction."
             )
-        return inputs
+        return given.astype(np.float64)
 
     def uniform(self, masks: BoolArray, rng: np.random.Generator) -> Array:
         """Return `(n_copies, n)` uniform actions. Of `masks` only the number of rows counts."""

@@ -161,8 +161,8 @@ class BatchVectorEnv(gym.vector.VectorEnv[Array, Any, Any]):
     def _inputs_info(inputs: Array, present: BoolArray) -> Info:
         return {"inputs": inputs, "_inputs": present.copy()}
 
-    @staticmethod
-    def _mask_info(masks: BoolArray | None, present: BoolArray) -> Info:
-        return (
-            {} if masks is None else {"action_mask": masks & present[:, None], "_action_mask": present.copy()}
-        )
+    def _mask_info(self, masks: BoolArray | None, present: BoolArray) -> Info:
+        if masks is None:
+            return {}
+        shown = np.copy(masks) if present is self._everyone else masks & present[:, None]
+        return {"action_mask": shown, "_action_mask": present.copy()}

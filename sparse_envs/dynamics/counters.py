@@ -63,7 +63,11 @@ class Lock(LinearDynamics):
     def legal(self, states: Array) -> BoolArray:
         """Return the `(..., n_actions)` masks of the legal actions."""
         gates, levels = self._gates
-        return levels <= states.T[gates].T
+        if states.ndim == 1:
+            return states[gates] >= levels
+        is_open = (self.level <= states.T)[gates]
+        is_open[gates < 0] = True
+        return is_open.T
 
     def allows(self, states: Array, actions: Any) -> Any:
         """Return whether each of `(...)` actions is legal in its state."""

@@ -9,7 +9,7 @@ from sparse_baselines._shared.arrays import refit_on_support, regress
 from sparse_baselines._shared.basis_changes import basis_gradient, cancelling_shears
 from sparse_baselines._shared.misfit import looks_linear, nonlinearity
 from sparse_baselines._shared.steps import Steps
-from sparse_baselines._shared.whitening import whiten, whiten_features, whiten_moments
+from sparse_baselines._shared.whitening import leading_axes, whiten, whiten_features, whiten_moments
 from sparse_harness import Transitions
 
 seeds = st.integers(0, 10_000)
@@ -83,3 +83,13 @@ def test_only_the_finer_test_of_linearity_sees_a_bend_in_the_spread(bend, in_mea
     steps = Steps(before, np.ones((5000, 1)), after)
     assert looks_linear(steps, 0) != in_mean
     assert (nonlinearity(steps, rng) > 0.03) == anywhere
+
+
+def test_the_leading_axes_are_those_of_a_full_decomposition():
+    rng = np.random.default_rng(0)
+    rows = (
+        rng.normal(size=(900, 300)) * 0.7 ** np.arange(300) @ np.linalg.qr(rng.normal(size=(300, 300)))[0] + 3
+    )
+    exact = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)[2][:6]
+    found = leading_axes(np.split(rows.astype(np.float32), [100]), 6)
+    np.testing.assert_allclose(abs(found @ exact.T), np.eye(6), atol=1e-4)

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from sparse_baselines import controls
+from sparse_baselines import controls, tile_coding
 from sparse_envs import ground_truth
 from sparse_harness import Model, Problem, load_records, score, task_env
 from sparse_harness.running.evaluate import run_here
@@ -135,3 +135,10 @@ def test_a_run_of_the_transfer_track(name, limit_s, ratio, benchmark):
     model = controls.pca(trial.problem())
     ratio(lambda: trial.judge(model), least_squares(task_env(name)), rounds=3)
     assert benchmark.stats.stats.min < limit_s
+
+
+@pytest.mark.parametrize("name", ["linear-10", "linear-50", "puddle-world", "acrobot"])
+def test_a_run_of_the_other_tracks(name, ratio):
+    trial = open_trial(find_task(name), run_seeds("dev", name, 0))
+    model = (tile_coding.learn if find_task(name).track == "value" else controls.pca)(trial.problem())
+    assert ratio(lambda: trial.judge(model), least_squares(task_env("linear-50")), rounds=3) > 0.005

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -12,12 +13,14 @@ import venv
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sparse_baselines
 import sparse_envs
 import sparse_harness
 from sparse_harness import MissingExtraWarning, UsageError, evaluate, load_records, report, sweep
+from sparse_harness.records.results_file import read_run_file
 from sparse_harness.reporting.statistics.results import gather
 
 METHOD = "from sparse_harness import Model\ndef fit(problem):\n    return Model([[1] * problem.n_obs])\n"
@@ -309,3 +312,22 @@ def test_a_jax_learner_has_one_thread_and_its_record_names_jax(folder):
     [record] = evaluate("mine.py", tasks=["increment-5"], worlds=1)
     assert record.status == "ok", record.error
     assert record.dependencies["jax"] == version("jax") and "torch" not in record.dependencies
+
+
+def test_a_library_that_a_learner_imports_on_demand_is_loaded_only_where_it_is_used(folder):
+    Path("mine.py").write_text(
+        "import sys\nimport numpy as np\nfrom sparse_harness import Model\n"
+        "def learn(problem):\n"
+        "    problem.log(was_loaded='sklearn' in sys.modules)\n"
+        "    if problem.n_obs == 5:\n        import sklearn\n"
+        "    return Model(np.eye(problem.n_obs))\n"
+    )
+    records = evaluate("mine.py", tasks=["increment-5", "bandit-10"], worlds=2, out="out.jsonl")
+    assert ["scikit-learn" in record.dependencies for record in records] == [True, True, False, False]
+    files = (io.BytesIO(read_run_file(Path("out.jsonl"), record, ".npz")) for record in records)
+    assert [np.load(file)["curve/was_loaded"][0, 1] for file in files] == [0, 1, 0, 0]
+
+
+def test_basis_search_on_a_linear_task_loads_only_numpy_and_scipy():
+    (record,) = evaluate("basis-search", tasks=["linear-10"], worlds=1)
+    assert {"torch", "scikit-learn", "pandas", "matplotlib"}.isdisjoint(record.dependencies)
