@@ -57,7 +57,7 @@ def test_cebra_finds_a_walk_on_a_sphere_in_episodes_of_one_step():
     before = normalize(rng.normal(size=(6000, 3)))
     after = normalize(before + 0.3 * rng.normal(size=before.shape))
     data = Transitions(np.sinh(before @ MIXING.T), np.empty((6000, 0)), np.sinh(after @ MIXING.T))
-    model = learner("cebra")(Problem.from_transitions(data, n_latents=3), n_steps=300)
+    model = learner("cebra")(Problem.from_transitions(data, n_latents=3), temperature=1.0, n_steps=300)
     assert score_features(model.decode(data.next_observations), after).r2 > 0.9
 
 

@@ -38,16 +38,25 @@ def learn(
     """Volodin's curiosity-driven sparse learner, as published.
 
     Args:
-        curiosity: the weight of the model's error in the agent's reward.
-        design: `"two-stage"`, `"joint-features"`, `"joint-observations"` or `"joint-inverse"`.
+        curiosity: the weight of the model's error in the agent's reward. 0 turns it off.
+        design: `"two-stage"`, or a design that trains the decoder `D` and the model `M` together.
+            `"joint-features"` fits `D o' - M [D o, u]`, and keeps `D` from degenerating by the loss
+            `R D o - o` of a trained `R`. `"joint-observations"` fits `o' - R M [D o, u]` instead.
+            `"joint-inverse"` is as the first, with the l1 norm of `pinv(D)` in place of that loss.
         n_optimisers: 1 for the sum of the losses, or 2 to give the non-degeneracy loss its own.
-        sparsity: `"penalty"`, `"count"`, `"ball"` or `"tail"`.
-        p: the exponent of `"penalty"` and `"tail"`, at most 1.
+        sparsity: `"penalty"` is the sum of `abs(m)^p`, and `"tail"` leaves the largest entries out of it.
+            `"count"` keeps only those entries, and `"ball"` projects onto an l1 ball.
+        p: the exponent of `"penalty"` and `"tail"`, from 0.01 to 1.
+        sparsity_weight, degeneracy_weight: the weights of the two losses.
         n_nonzero, radius: the entries that `"count"` and `"tail"` keep, and the size of `"ball"`. By
             default, one for each feature and each input.
-        temperature: whether the loss tightens and relaxes sparsity.
+        temperature: every 100 steps, tighten sparsity by 5% if the counted entries' relative squared error
+            is within 0.001 of the observation model's. Relax it by a third if it is not, and has stalled
+            for 3 checks.
         n_optimiser_steps: in all. By default one for every 4 steps of the budget, and at least 10,000.
+        learning_rate, policy_learning_rate: of Adam on the sparse model, and of SGD on the agent.
         start_deviation: the decoder starts at the identity plus Gaussian noise of this size.
+        buffer_size: the steps that are kept for fitting.
 
     Raises:
         ValueError: if a setting is out of range.

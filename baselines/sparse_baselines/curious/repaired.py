@@ -31,9 +31,13 @@ def learn_plus(
 
     Args:
         curiosity: the weight of the model's expected error in the agent's reward.
-        reward_weight: the weight of the world's own reward. At 0 the agent is only curious.
+        reward_weight: the weight of the world's own reward. At 0 the agent is only curious. The
+            defaults suit rewards of about 1 a step.
         n_restarts: the decoders that are annealed side by side in the last round.
+        n_annealing_steps: the length of one annealing.
+        policy_learning_rate: of the agent.
         discount: the agent's own, if it is below the problem's. A short view steadies REINFORCE.
+        buffer_size: the steps that are kept for fitting.
         n_components: how many principal components the decoder reads, up to 256. It keeps their best
             predicted mixtures. With this setting, observations too wide for the agent are played uniformly.
         sparsity: without it, the model stays in the white basis of the first stage, with every entry.

@@ -19,9 +19,10 @@ class Settings:
         beta: the weight on the dictionary's and the value weights' squared norms, or "cv" to choose it by
             five-fold cross-validation.
         beta_codes: the weight on the codes' norm.
+        n_atoms: the size of the dictionary.
         n_rounds: rounds of alternating minimisation, at most.
         n_lasso_steps: accelerated proximal steps that code a new state, in the readings without an encoder.
-        n_centres, width: of the radial basis features.
+        n_centres, width: of the radial basis features. The width is 1 by default for `scope`.
 
     Raises:
         ValueError: if a setting is out of range, or they leave nothing to fit.
