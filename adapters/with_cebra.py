@@ -12,7 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from sparse_harness import Model, Problem
 
 
-def learn(problem: Problem, distance: str = "cosine", temperature: float = 0.1, n_steps: int = 1000) -> Model:
+def learn(
+    problem: Problem, distance: str = "cosine", temperature: float = 0.03, n_steps: int = 1000
+) -> Model:
     torch.set_flush_denormal(True)  # Far negatives give numbers so small that they would slow it severalfold.
     data = problem.collect()
     scaler = StandardScaler().fit(data.observations)

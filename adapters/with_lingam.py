@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
 
-def learn(data: dict, method: str = "DirectLiNGAM", n_rows: int = 2000):
+def learn(data: dict, method: str = "DirectLiNGAM", n_rows: int = 3000):
     rank = max(np.linalg.matrix_rank(np.cov(data["next_observations"].T), hermitian=True), 1)
     size = min(data["n_latents"], rank) if data["n_latents"] else "mle"
     pca = PCA(size, random_state=data["seed"]).fit(data["next_observations"])

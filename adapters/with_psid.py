@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sparse_harness import Model, Problem, Unsupported
 
 
-def learn(problem: Problem, horizon: int = 16, modal: bool = True) -> Model:
+def learn(problem: Problem, horizon: int = 8, modal: bool = True) -> Model:
     data = problem.collect()
     window, n_inputs = problem.window, problem.n_inputs
     if problem.n_latents is None:

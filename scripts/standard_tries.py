@@ -22,7 +22,9 @@ def cebra(problem: Problem) -> Model:
 
     data = explore(problem, np.random.default_rng(problem.seed))
     recorded = Problem.from_transitions(data, n_latents=problem.n_latents, seed=problem.seed)
-    return _then_sparse(problem, data, learn(recorded, n_steps=5000).decode)
+    # On its default sphere, the features would have one direction too few.
+    embedding = learn(recorded, distance="euclidean", temperature=0.1, n_steps=2000)
+    return _then_sparse(problem, data, embedding.decode)
 
 
 def keypoints(problem: Problem, n_keypoints: int = 8) -> Model:
