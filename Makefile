@@ -13,7 +13,7 @@ check_python = $(1) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info
 # Runs and tests start many interpreters, each of which would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench api glossary
+.PHONY: demo test test-all lint bench site glossary
 
 # One line grows by a name as each learner starts. A learner's own output shows only if it fails.
 demo: .venv/has-package
@@ -42,8 +42,11 @@ lint: .venv/has-tools
 bench: .venv/has-tools
 	$(BIN)/pytest tests/benchmarks --capture no --benchmark-columns min,median,rounds
 
-api: .venv/has-tools
-	$(BIN)/python docs/make_api.py
+# The boards link to the manual, so that is built first. REPOSITORY_URL says where visitors find the code.
+site: .venv/has-tools
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir .venv/doctrees \
+		--define repository_url='$(REPOSITORY_URL)' docs site/manual
+	$(BIN)/sparse-envs leaderboard --out site $(if $(REPOSITORY_URL),--repository-url '$(REPOSITORY_URL)')
 
 glossary: .venv/has-tools
 	$(BIN)/python -m sparse_harness.leaderboard.glossary > docs/glossary.md

@@ -21,10 +21,9 @@ def cebra(problem: Problem) -> Model:
     from adapters.with_cebra import learn
 
     data = explore(problem, np.random.default_rng(problem.seed))
-    recorded = Problem.from_transitions(data, n_latents=problem.n_latents, seed=problem.seed)
-    # On its default sphere, the features would have one direction too few.
-    embedding = learn(recorded, distance="euclidean", temperature=0.1, n_steps=2000)
-    return _then_sparse(problem, data, embedding.decode)
+    # Its features lie on a sphere, which has one direction fewer than they have entries.
+    recorded = Problem.from_transitions(data, n_latents=(problem.n_latents or 31) + 1, seed=problem.seed)
+    return _then_sparse(problem, data, learn(recorded, n_steps=5000).decode)
 
 
 def keypoints(problem: Problem, n_keypoints: int = 8) -> Model:

@@ -84,7 +84,7 @@ def installed(request, tmp_path_factory):
 @pytest.mark.slow
 def test_the_readmes_learner_solves_its_task_and_missing_extras_are_named(installed, folder):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    Path("mine.py").write_text(blocks[0])
+    Path("mine.py").write_text(blocks[1])
     done = installed("run", "mine.py:learn", "--task", "increment-5", "--worlds", "20", "--out", "r.jsonl")
     records = load_records("r.jsonl")
     assert done.returncode == 0 and [record.solved for record in records] == [True] * 20
@@ -109,7 +109,7 @@ def test_the_readmes_learner_solves_its_task_and_missing_extras_are_named(instal
 @pytest.mark.parametrize("installed", ["wheel", "git"], indirect=True)
 def test_the_readmes_commands_work_in_order_without_any_extra(installed, folder):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    Path("mine.py").write_text(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0])
+    Path("mine.py").write_text(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[1])
     rows = ["level,flow,pump,valve"]
     state = np.zeros(2)
     for inputs in np.random.default_rng(0).random((200, 2)):

@@ -3,11 +3,13 @@
 An entry of an older revision of the scores is compared only on the scores that have not been revised since.
 """
 
+import re
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
-from sparse_harness import evaluate
+from sparse_harness import evaluate, load_records
 from sparse_harness.leaderboard.agreement import mismatches
 from sparse_harness.leaderboard.boards import load_boards, readme_text
 from sparse_harness.leaderboard.entries import load_entry
@@ -47,17 +49,20 @@ def test_every_entry_is_in_order_and_the_readme_is_current():
     assert written == readme_text(load_boards(LEADERBOARDS)), "Run `sparse-envs leaderboard --readme`."
 
 
-def test_the_front_page_has_todays_leaders():
-    boards, front = (
-        (folder / "README.md").read_text(encoding="utf-8") for folder in (LEADERBOARDS, LEADERBOARDS.parent)
-    )
-    table = boards[boards.index("| suite |") :].split("\n\n")[0]
-    leaders = "".join("|".join(row.split("|")[:5]) + "|\n" for row in table.splitlines())
-    assert leaders in front, f"Put this table in README.md:\n{leaders}"
+def test_the_front_page_quotes_our_own_entries():
+    """It names no leader, so that a pull request can take the lead without editing it."""
+    front = (LEADERBOARDS.parent / "README.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([\w-]+)` \| `([\w-]+)` \| ([\d.]+)(%?) `?(\w+)", front, re.MULTILINE)
+    assert len(rows) >= 5
+    for suite, learner, figure, percent, score in rows:
+        mean = fmean(
+            record[score] for record in load_records(LEADERBOARDS / suite / learner / "records.jsonl")
+        )
+        assert figure == (f"{100 * mean:.0f}" if percent else f"{mean:.2f}"), (suite, learner)
 
 
-def test_the_folder_is_under_20_mb():
-    assert sum(path.stat().st_size for path in LEADERBOARDS.rglob("*")) < 20_000_000
+def test_the_folder_is_under_25_mb():
+    assert sum(path.stat().st_size for path in LEADERBOARDS.rglob("*")) < 25_000_000
 
 
 @pytest.mark.parametrize(

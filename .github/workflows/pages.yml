@@ -23,8 +23,9 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: python -m pip install --constraint constraints.txt '.[games]'  # For the pictures of the games.
-      - run: sparse-envs leaderboard --out site --repository-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+      - run: make site REPOSITORY_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+        env:
+          TORCH_INDEX: https://download.pytorch.org/whl/cpu  # The default build brings gigabytes of CUDA.
       - uses: actions/upload-pages-artifact@v5
         with:
           path: site

@@ -1,6 +1,7 @@
-"""The learner contract, the scores and the runner of sparse-envs. `__init__.pyi` lists the public names."""
+"""The learner contract, the scores and the runner of sparse-envs."""
 
 import lazy_loader
 
-# Loaded on first use, so that neither `--help` nor a learner's process waits for SciPy and matplotlib.
+# `__init__.pyi` lists the public names. They are loaded on first use, so that neither `--help` nor a learner's
+# process waits for SciPy and matplotlib.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

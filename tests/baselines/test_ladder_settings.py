@@ -1,4 +1,4 @@
-"""The baselines' settings for the ladder, the manual's commands for them, and the script behind them."""
+"""The baselines' settings for the ladder, and the script behind them."""
 
 import inspect
 import runpy
@@ -15,10 +15,10 @@ SCRIPT = str(ROOT / "scripts" / "tune_baselines_on_ladder.py")
 LEARNERS = runpy.run_path(SCRIPT)["TUNING"]["learners"]
 
 
-@pytest.mark.parametrize("name", LEARNERS)
-def test_the_manual_gives_the_command_for_the_chosen_settings(name):
-    flags = " ".join(f"--set {setting}={value}" for setting, value in LEARNERS[name]["settings"].items())
-    assert f"$run {name} {flags}\n" in (ROOT / "docs" / "baselines.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("name", ["curious-plus", "dictionary", "mechanism-sparsity-linear"])
+def test_the_board_has_the_chosen_settings(name):
+    records = load_records(ROOT / "leaderboards" / "ladder" / name / "records.jsonl")
+    assert records[0].settings == LEARNERS[name]["settings"]
 
 
 @pytest.mark.parametrize("name", LEARNERS)

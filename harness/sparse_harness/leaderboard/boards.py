@@ -24,7 +24,7 @@ _OPENING = f"""{_MARK}
 # Leaderboards
 
 Every table is built from the records in this folder. A learner's score is its mean over tasks, with a
-[95% interval](../docs/reports.md#intervals-and-ranks) for its score on new worlds or new recordings.
+[95% interval](../docs/intervals.md) for its score on new worlds or new recordings.
 A failed run counts against it. The references, which read the truth, and the controls are not ranked.
 An entry is `self-reported` until reruns with the public key and a fresh key agree with it, and then
 `verified`. Times are each submitter's own, on the hardware that the records name.

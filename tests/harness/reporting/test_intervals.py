@@ -1,4 +1,4 @@
-"""Intervals and ties hold their level. `pytest -s` on this file prints the figures of docs/reports.md."""
+"""Intervals and ties hold their level. `pytest -s` on this file prints docs/intervals.md's figures."""
 
 from itertools import product
 from pathlib import Path

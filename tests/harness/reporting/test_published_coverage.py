@@ -1,6 +1,6 @@
 """Intervals of scores that are not rates, on worlds that are drawn again from the published entries.
 
-`pytest -s` on this file prints the figures of docs/reports.md.
+`pytest -s` on this file prints the figures of docs/intervals.md.
 """
 
 from collections import defaultdict

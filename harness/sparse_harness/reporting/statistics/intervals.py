@@ -1,4 +1,4 @@
-"""95% intervals and deviations for a mean over tasks. docs/reports.md gives the intervals' coverage.
+"""95% intervals and deviations for a mean over tasks. docs/intervals.md gives their coverage.
 
 Each task is an array with its independent samples along the last axis. A sample is a world, whose repeats are
 averaged before they come here, or a whole recording. Any axes before that give one estimate each, as a

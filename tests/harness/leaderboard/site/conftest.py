@@ -1,6 +1,9 @@
 import html
 import re
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -84,3 +87,20 @@ def page(browser):
     yield page
     page.close()
     assert faults == []
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        """Keep requests out of the tests' output."""
+
+
+@pytest.fixture(params=["disk", "sub-path"])
+def address(request, full_site):
+    """The root of the full site, on disk or as GitHub Pages serves a project."""
+    if request.param == "disk":
+        yield full_site.as_uri()
+        return
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=full_site.parent)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/{full_site.name}"
+        server.shutdown()

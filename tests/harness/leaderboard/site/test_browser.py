@@ -3,9 +3,6 @@
 import json
 import shlex
 import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -60,11 +57,6 @@ BRIGHTNESS = (
 )
 
 
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        """Keep requests out of the tests' output."""
-
-
 @pytest.fixture(scope="module")
 def full_site(tmp_path_factory, site, made_up, saved, invoke):
     """The published entries and the awkward ones, with a climber of the ladder, and every picture."""
@@ -77,18 +69,6 @@ def full_site(tmp_path_factory, site, made_up, saved, invoke):
     )
     invoke("leaderboard", "--source", source, "--out", root / "sparse-envs")
     return root / "sparse-envs"
-
-
-@pytest.fixture(params=["disk", "sub-path"])
-def address(request, full_site):
-    """The root of the full site, on disk or as GitHub Pages serves a project."""
-    if request.param == "disk":
-        yield full_site.as_uri()
-        return
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=full_site.parent)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/{full_site.name}"
-        server.shutdown()
 
 
 def after_pressing(page, table, heading):

@@ -28,6 +28,15 @@ def learn(problem, label):
     assert label == "it's $HOME! # 1"
     return Model(np.eye(problem.n_obs))
 """
+CLIMBER = """
+from sparse_baselines import basis_search
+from sparse_harness import Unsupported
+
+def learn(problem):
+    if problem.n_obs > min(problem.n_latents, 20):
+        raise Unsupported("It takes only small worlds with a linear mixing.")
+    return basis_search.learn(problem)
+"""
 pytestmark = pytest.mark.skipif(os.name == "nt" or not shutil.which("git"), reason="needs git and a terminal")
 
 
@@ -169,3 +178,38 @@ def test_the_way_to_enter_leads_through_the_pull_requests_check(upstream, build_
     git(fork, "commit", "--quiet", "--all", "--message", "Drop a run")
     done = check_pull_request(fork, upstream, folder / "second")
     assert done.returncode == 1 and "1 of its 12 runs are missing" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_published_entry_is_reproduced_by_its_pages_commands(upstream, build_site, blocks_of, folder):
+    entry = load_entry(ROOT / "leaderboards/paper/action-inverse")
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", entry.card.install.partition("@")[2]]).returncode:
+        pytest.skip("needs the repository's history")
+    shutil.copytree(entry.folder, "leaderboards/paper/action-inverse")
+    build_site("--out", "site")
+    git(folder, "clone", "--quiet", ROOT, "clone")
+    status, shown = paste("bash", *blocks_of("site/paper/action-inverse.html"), folder / "clone")
+    assert status == 0, shown
+    again = load_records(folder / "clone/reproduce-paper-action-inverse/action-inverse.jsonl")
+    assert len(again) == 40 and list(differences(entry.result.records, again)) == []
+
+
+@pytest.mark.slow
+def test_a_newcomer_takes_the_lead_on_a_board_of_the_ladder(upstream, build_site, blocks_of, folder):
+    pytest.importorskip("pyspiel")
+    for name in ("dictionary", "pca"):
+        shutil.copytree(ROOT / "leaderboards/ladder" / name, upstream / "leaderboards/ladder" / name)
+    commit_all(upstream)
+    build_site("--source", upstream / "leaderboards", "--out", "site", "--repository-url", ADDRESS)
+    install, _, *later = blocks_of("site/enter.html")
+    Path("mine.py").write_text(CLIMBER)
+    commands = " &&\n".join([install, "cp ../mine.py .", *later, "sparse-envs leaderboard --out site"])
+    status, shown = paste(
+        "bash", commands.replace("HOST/REPOSITORY@COMMIT", f"example.org/a@{'a' * 40}"), folder
+    )
+    assert status == 0, shown
+    fork = folder / "sparse-envs"
+    assert "\n| ladder | my-method | " in (fork / "leaderboards/README.md").read_text(encoding="utf-8")
+    assert 'href="ladder/my-method.html"' in (fork / "site/index.html").read_text(encoding="utf-8")
+    done = check_pull_request(fork, upstream, folder / "runner")
+    assert done.returncode == 0 and "ladder/my-method: in order" in done.stdout, done.stderr
