@@ -1,4 +1,4 @@
-"""Learners that try the field's standard method on the rungs that stay open. docs/ladder.md has the results.
+"""Learners that try the field's standard method on the rungs that stay open. docs/ladder.md lists the tries.
 
 Each finds features as that method does, and leaves the sparse basis to `basis-search`. Run them from the root
 of the repository:

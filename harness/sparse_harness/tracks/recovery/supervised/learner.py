@@ -32,7 +32,7 @@ DEEP_GOAL_SHARE = 0.7
 TRANSITION_GOAL_SHARE = 0.15
 MIN_STEPS = 20
 VECTORS = Schedule((1000, 4000, 12_000), 128)
-IMAGES = Schedule((500, 1500, 4000), 32)
+IMAGES = Schedule((500, 1500, 4000), 32, spare_round=8000)
 DEEP = Schedule((2500, 4000, 18_000), 384, 0.007)
 # A transition takes the states before a step, so fewer of those after it are shown to its decoder.
 ONE_LATER_STATE_IN = 4

@@ -19,11 +19,13 @@ class Schedule(NamedTuple):
     Attributes:
         rounds: the updates in each. A round takes the learning rate up and down again, and goes on from the
             weights of the one before.
+        spare_round: the updates of one more, which is taken only if the error is still over twice the goal.
     """
 
     rounds: tuple[int, ...]
     batch_size: int
     learning_rate: float = 0.01
+    spare_round: int = 0
 
 
 def train(
@@ -47,7 +49,7 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = build(parts[0])
-        for n_updates in schedule.rounds:
+        for number, n_updates in enumerate(filter(None, (*schedule.rounds, schedule.spare_round)), 1):
             optimiser = torch.optim.Adam(network.parameters(), fused=True)
             rates = torch.optim.lr_scheduler.OneCycleLR(
                 optimiser, schedule.learning_rate, n_updates, pct_start=0.1
@@ -61,6 +63,6 @@ def train(
             with torch.no_grad():
                 errors = network(*(part[n_trained:] for part in parts)) - y[n_trained:]
             loss = float((errors**2).mean(dim=0).max())
-            if loss <= goal:
+            if loss <= (goal if number < len(schedule.rounds) else 2 * goal):
                 break
     return network, loss
