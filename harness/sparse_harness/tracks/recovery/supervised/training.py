@@ -1,6 +1,7 @@
 """The one training loop of the `supervised` reference. Its work is bounded by counts, so a run repeats."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -36,7 +37,7 @@ def train(
     goal: float,
     seed: int,
 ) -> tuple[nn.Module, float]:
-    """Return a trained network, and the worst column's squared error on the last rows, which are held out.
+    """Return the best round's network, and its worst column's squared error on the held-out last rows.
 
     Args:
         build: makes the network, given the first of its arguments.
@@ -49,6 +50,7 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = build(parts[0])
+        trained = []
         for number, n_updates in enumerate(filter(None, (*schedule.rounds, schedule.spare_round)), 1):
             optimiser = torch.optim.Adam(network.parameters(), fused=True)
             rates = torch.optim.lr_scheduler.OneCycleLR(
@@ -63,6 +65,7 @@ def train(
             with torch.no_grad():
                 errors = network(*(part[n_trained:] for part in parts)) - y[n_trained:]
             loss = float((errors**2).mean(dim=0).max())
+            trained.append((deepcopy(network), loss))
             if loss <= (goal if number < len(schedule.rounds) else 2 * goal):
                 break
-    return network, loss
+    return min(trained, key=lambda each: each[1])  # A long round can fit the training rows too well.
