@@ -83,7 +83,7 @@ def test_every_public_argument_is_named_in_its_docstring():
     callables = [each for each in public if inspect.isfunction(each) or "Args:" in each.__doc__]
     for owner in classes:
         methods = (getattr(owner, name, None) for name in vars(owner) if not name.startswith("_"))
-        callables += filter(inspect.isroutine, methods)
+        callables += filter(callable, filter(inspect.isroutine, methods))
     unnamed = [
         (each.__qualname__, name)
         for each in callables

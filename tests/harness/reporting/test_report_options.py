@@ -154,7 +154,7 @@ def test_runs_on_other_worlds_are_not_set_beside_the_entries(fields, cause, made
         report(made_up("mine", True, **fields), published=True)
 
 
-def test_the_wheels_archive_holds_the_leaderboards_in_under_1_mb(folder, monkeypatch):
+def test_the_wheels_archive_holds_the_leaderboards_in_an_eighth_of_their_size(folder, monkeypatch):
     def entries():
         return [
             [dict(r, curve=None) for r in e] for s in shipped_suites() for e in published.entry_records(s)
@@ -165,7 +165,8 @@ def test_the_wheels_archive_holds_the_leaderboards_in_under_1_mb(folder, monkeyp
     runpy.run_path(str(ROOT / "hatch_build.py"))["pack"](ROOT / "leaderboards", folder / "published.zip")
     monkeypatch.setattr(published, "ARCHIVE", folder / "published.zip")
     assert entries() == checkout and len(checkout) == len(list(ROOT.glob("leaderboards/*/*/entry.toml")))
-    assert (folder / "published.zip").stat().st_size < 1_000_000
+    unpacked = sum(path.stat().st_size for path in ROOT.glob("leaderboards/*/*/records.jsonl"))
+    assert (folder / "published.zip").stat().st_size < unpacked / 8
 
 
 @pytest.mark.parametrize("metric", ["mcc", "rank_mcc"])

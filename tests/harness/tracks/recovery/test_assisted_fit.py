@@ -104,3 +104,9 @@ def test_a_wide_fit_finds_the_true_entries_also_among_copies_of_features(seed, w
     fitted = fit_dynamics(states[:, columns], inputs, (exact + rng.normal(0, 0.1, exact.shape))[:, columns])
     assert ((fitted.action_matrix != 0) == (effects[columns] != 0)).all()
     assert ((fitted.predict(states[:, columns], inputs) - exact[:, columns]) ** 2).mean() < 1e-3
+
+
+def test_copies_of_a_feature_far_from_its_origin_are_fitted():
+    states = 1024 + np.tile([1.0, -1.0], 64)[:, None].repeat(2, axis=1)
+    state_matrix, input_matrix, bias = fit_dynamics(states, np.ones((128, 1)), states)
+    np.testing.assert_allclose(states @ state_matrix.T + input_matrix.T + bias, states, atol=1e-2)

@@ -109,7 +109,10 @@ class Moments:
             fit = Regression(gram, target, np.arange(len(gram)), inverse)
             kept = supported_columns(fit, power, floor, self.n_rows, n_errors)
             unridged = self.gram[kept][:, kept] / np.outer(sizes[kept], sizes[kept])
-            row[kept] = np.linalg.solve(unridged, target[kept])
+            try:
+                row[kept] = np.linalg.solve(unridged, target[kept])
+            except np.linalg.LinAlgError:  # Collinear columns all stay if their weights are huge.
+                row[kept] = np.linalg.lstsq(unridged, target[kept])[0]
         return split(weights * unit[:, None] / sizes)
 
 
