@@ -181,16 +181,22 @@ def _failing_parents(dynamics: CurveMechanisms, stream: Any) -> BoolArray:
     """Return, for each latent and input, whether its edges fail the screen on some episodes."""
     states, inputs = dynamics.play(dynamics.draw_episodes([stream] * N_SCREENED_EPISODES), stream)
     causes = np.hstack([states, inputs])
-    others = stream.permutation(causes)
-    effects = dynamics.transition(states, inputs)
+    children, parents = dynamics.edges.T
+    terms = dynamics.curves(causes[:, parents])
+    # A child is linear in each of its curves, with a gain that holds the other curve of any product.
+    weights = dynamics.weights.sum(axis=1)
+    gains = np.tile(weights[: len(parents)], (len(causes), 1))
+    for one, other in (dynamics.pairs.T, dynamics.pairs.T[::-1]):
+        gains[:, one] += weights[len(parents) :] * terms[:, other]
+    changes = gains * (dynamics.curves(stream.permutation(causes)[:, parents]) - terms)
+    sizes = np.sqrt(np.mean(changes**2, axis=0))
+    strengths = sizes / dynamics.transition(states, inputs).std(axis=0)[children]
+    correlations = (changes / sizes).T @ (changes / sizes) / len(causes)
     failing = np.zeros(causes.shape[1], dtype=bool)
-    for parent, children in enumerate(dynamics.graph.T):
-        replaced = causes.copy()
-        replaced[:, parent] = others[:, parent]
-        changes = (dynamics.transition(*np.hsplit(replaced, [dynamics.n_latents])) - effects)[:, children]
-        strengths = np.sqrt(np.mean(changes**2, axis=0)) / effects[:, children].std(axis=0)
-        variability = np.linalg.svd(changes / np.linalg.norm(changes, axis=0), compute_uv=False)[-1]
-        failing[parent] = strengths.min() < MIN_STRENGTH or variability < MIN_VARIABILITY
+    for parent in range(len(failing)):
+        own = np.flatnonzero(parents == parent)
+        least = np.linalg.eigvalsh(correlations[own][:, own])[0]
+        failing[parent] = strengths[own].min() < MIN_STRENGTH or least < MIN_VARIABILITY**2
     return failing
 
 
