@@ -123,7 +123,7 @@ _EXPORTED = (
 
 # `--help` and `list` should not wait for the trials' modules, nor the check of a task for SciPy's.
 def _open_trial(task: Task, seeds: Seeds) -> Trial:
-    import scipy.stats  # noqa: F401  A worker loads it now, while the learner's process starts.
+    import scipy.optimize  # noqa: F401  A worker loads it now, while the learner's process starts.
 
     from sparse_harness.tracks.recovery.trials import recorded, simulated
 

@@ -196,9 +196,8 @@ def concentration(importances: Array, *, weighted: bool = True) -> float:
     if not sums.any():
         return 0.0
     scores = np.zeros(len(sums))
-    scores[sums > 0] = 1 - scipy.stats.entropy(
-        importances[sums > 0], axis=1, base=max(importances.shape[1], 2)
-    )
+    shares = importances[sums > 0] / sums[sums > 0, None]
+    scores[sums > 0] = 1 - scipy.special.entr(shares).sum(axis=1) / np.log(max(importances.shape[1], 2))
     return float(np.clip(np.average(scores, weights=sums if weighted else None), 0, 1))
 
 
@@ -265,9 +264,14 @@ def in_order_of(values: Array, scale: Array) -> Array:
     return (np.add.reduceat(scale, sizes.cumsum() - sizes) / sizes)[groups]
 
 
+def ranks(values: Array) -> Array:
+    """Return ranks from 1, which ties share. Loading `scipy.stats` for them would slow every first run."""
+    return in_order_of(values, np.arange(1.0, len(values) + 1))
+
+
 def standard_ranks(columns: Array) -> Array:
     """Return `(n_columns, N)`: the standardised ranks in each of `(N, n_columns)` varying columns."""
-    rows = scipy.stats.rankdata(columns.T, axis=1)
+    rows = np.array([ranks(column) for column in columns.T]).reshape(columns.T.shape)
     return (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, keepdims=True)
 
 
@@ -281,7 +285,6 @@ def auroc(is_positive: BoolArray, values: Array) -> float | None:
     """
     if is_positive.all() or not is_positive.any():
         return None
-    positives, negatives = values[is_positive], values[~is_positive]
-    return float(scipy.stats.mannwhitneyu(positives, negatives, method="asymptotic").statistic) / (
-        len(positives) * len(negatives)
-    )
+    n_positives = int(is_positive.sum())
+    n_wins = ranks(values)[is_positive].sum() - n_positives * (n_positives + 1) / 2
+    return float(n_wins) / (n_positives * (len(values) - n_positives))

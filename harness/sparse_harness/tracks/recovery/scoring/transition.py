@@ -21,6 +21,7 @@ from sparse_harness.tracks.recovery.scoring.features import (
     MAX_LOSS,
     Alignment,
     in_order_of,
+    ranks,
     spread,
     standard_ranks,
     without_rounding,
@@ -217,7 +218,7 @@ class Calibration:
         self.falls = np.array([i in matches and row[matches[i]] < 0 for i, row in enumerate(correlations)])
         self._knots = []
         for i, feature in enumerate(features.T):
-            scale = np.sort(latents[:, matches[i]] if i in matches else scipy.stats.rankdata(feature))
+            scale = np.sort(latents[:, matches[i]] if i in matches else ranks(feature))
             values, firsts = np.unique(feature, return_index=True)
             mapped = in_order_of(feature, scale[::-1] if self.falls[i] else scale)[firsts]
             self._knots.append(_extended(values, mapped, _MAX_OVERSHOOT * scale.std()))
