@@ -7,13 +7,14 @@ Regularization".
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sparse_envs.action_spaces import ContinuousActions, DiscreteActions
 from sparse_envs.arguments import check_choice, check_count, check_number
-from sparse_envs.arrays import Array, BoolArray, frozen
+from sparse_envs.arrays import Array, BoolArray, IntArray, frozen
 from sparse_envs.draws import MAX_DEVIATION, MAX_HORIZON, Settings, world_stream
 from sparse_envs.dynamics.base import Episodes, EquationDynamics
 from sparse_envs.dynamics.curves import draw_graph, draw_mechanisms
@@ -78,9 +79,18 @@ class Sines(EquationDynamics):
 
     def sums(self, values: Array) -> Array:
         """Return the `(..., n_latents)` sums for `(..., n_latents)` values of `x`."""
+        parents, frequencies, phases, firsts = self._terms
+        terms = np.asarray(values, np.float64)[..., parents]
+        terms *= frequencies
+        terms += phases
+        return np.add.reduceat(np.sin(terms, out=terms), firsts, axis=-1)
+
+    @cached_property
+    def _terms(self) -> tuple[IntArray, Array, Array, IntArray]:
+        """Each term's parent, frequency and phase, and the place of each latent's first term."""
         children, parents = np.nonzero(self.G)
-        terms = np.sin(self.frequencies[children] * values[..., parents] + self.phases[children])
-        return np.add.reduceat(terms, np.searchsorted(children, np.arange(self.n_latents)), axis=-1)
+        firsts = np.searchsorted(children, np.arange(self.n_latents))
+        return parents, self.frequencies[children], self.phases[children], firsts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
