@@ -3,6 +3,7 @@
 They are drawn to meet the conditions under which Lachapelle et al. identify the latents.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -42,7 +43,7 @@ class Curves(ReadOnlyArrays):
         """Apply each curve to its own column of the `(..., n_curves)` values."""
         outer = self.slopes * values
         outer += self.shifts
-        for columns, shape in zip(self._columns, (np.tanh, np.sin, _bump), strict=True):
+        for columns, shape in zip(self._columns, _SHAPES, strict=True):
             outer.T[columns] = shape(outer.T[columns])
         outer -= self.centres
         outer /= self.spreads
@@ -55,6 +56,9 @@ class Curves(ReadOnlyArrays):
 
 def _bump(values: Array) -> Array:
     return np.exp(values * values * -0.5)
+
+
+_SHAPES: tuple[Callable[[Array], Array], ...] = (np.tanh, np.sin, _bump)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

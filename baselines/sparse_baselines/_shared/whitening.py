@@ -87,7 +87,8 @@ def leading_axes(parts: list[Array], n_axes: int) -> Array:
     """
     blocks = [piece for part in parts for piece in pieces(part)]
     n_rows = sum(map(len, blocks))
-    mean = (sum(block.sum(axis=0, dtype=np.float64) for block in blocks) / n_rows).astype(blocks[0].dtype)
+    total = sum(block.sum(axis=0, dtype=np.float64) for block in blocks)
+    mean = np.asarray(total / n_rows, blocks[0].dtype)
 
     def scatter(axes: Array) -> Array:
         centred = (block - mean for block in blocks)

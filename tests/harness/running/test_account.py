@@ -331,3 +331,8 @@ def test_a_library_that_a_learner_imports_on_demand_is_loaded_only_where_it_is_u
 def test_basis_search_on_a_linear_task_loads_only_numpy_and_scipy():
     (record,) = evaluate("basis-search", tasks=["linear-10"], worlds=1)
     assert {"torch", "scikit-learn", "pandas", "matplotlib"}.isdisjoint(record.dependencies)
+
+
+def test_a_control_loads_no_scipy():
+    code = "import sys, sparse_baselines.controls; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -12,11 +12,13 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import psutil
 
 from sparse_harness.running.host import child
+from sparse_harness.running.learners.packages import owner
 from sparse_harness.running.learners.watching import Watch
 from sparse_harness.running.processes import system
 from sparse_harness.running.processes.wire import ConnectionLost, Wire, take_standard_streams
@@ -44,6 +46,7 @@ def main() -> None:
         with suppress(Exception):
             importlib.import_module("torch._dynamo")  # The optimisers import it, which takes seconds.
     watch.note_modules()
+    owner(Path(psutil.__file__))  # Indexes the installed packages once, which each fork would do again.
     system.adopt_orphans()
     while (code := _run_in_fork(wire, watch, worker)) == _CLEAN_EXIT:
         pass

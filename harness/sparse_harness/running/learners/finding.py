@@ -20,7 +20,7 @@ from sparse_harness.tracks.registry import SUPERVISED_MODULE
 from sparse_harness.tracks.trial import ORACLE, REFERENCES, SUPERVISED
 
 # Slow to import and safe to fork, so a learner that uses them finds them loaded.
-_PRELOADED = ("scipy", "sklearn", "torch", "stable_baselines3")
+_PRELOADED: tuple[str, ...] = ("scipy", "sklearn", "torch", "stable_baselines3")
 _PRELOADED += ("cebra", "deeptime", "picard", "PSID", "pydmd", "pysindy")
 
 

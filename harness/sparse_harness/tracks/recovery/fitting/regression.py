@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from sparse_envs.arrays import Array, IntArray
@@ -241,9 +240,11 @@ def _without_many(fit: Regression, places: IntArray, noise: float) -> Regression
 
 def invert(gram: Array) -> Array:
     """Invert by Cholesky's factor, which unlike `inv` stays symmetric where columns are collinear."""
+    from scipy.linalg.lapack import dpotrf, dpotri  # A learner that fits nothing loads no SciPy.
+
     if not gram.size:
         return gram
-    lower = scipy.linalg.lapack.dpotri(scipy.linalg.lapack.dpotrf(gram, lower=True)[0], lower=True)[0]
+    lower = dpotri(dpotrf(gram, lower=True)[0], lower=True)[0]
     inverse = lower + lower.T
     np.fill_diagonal(inverse, lower.diagonal())
     return inverse

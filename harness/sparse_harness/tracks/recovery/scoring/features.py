@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
-from sparse_envs.arrays import Array, BoolArray
+from sparse_envs.arrays import Array, BoolArray, IntArray
 from sparse_harness.errors import UsageError
 from sparse_harness.numeric import finite_array, same_length
 
@@ -102,9 +101,7 @@ class Alignment:
         self.origin: Array = f.mean(axis=0) - mixing @ s.mean(axis=0)
         self.features: Array = f - self.origin
         shares = _shares(mixing, ((f_centred - s_centred @ mixing.T) ** 2).mean(axis=0))
-        self.matched_features, self.matched_latents = scipy.optimize.linear_sum_assignment(
-            shares, maximize=True
-        )
+        self.matched_features, self.matched_latents = best_matching(shares)
         self.shares: Array = shares[self.matched_features, self.matched_latents]
         self.signs = np.where(mixing[self.matched_features, self.matched_latents] < 0, -1.0, 1.0)
 
@@ -162,7 +159,7 @@ def _rank_scores(features: Array, latents: Array) -> tuple[float, float]:
     f = standard_ranks(without_rounding(features))
     s = standard_ranks(latents)
     correlations = f @ s.T / len(latents)
-    for i, j in zip(*scipy.optimize.linear_sum_assignment(abs(correlations), maximize=True), strict=True):
+    for i, j in zip(*best_matching(abs(correlations)), strict=True):
         tied = in_order_of(f[i], np.sort(-s[j] if correlations[i, j] < 0 else s[j]))
         f[i] = (tied - tied.mean()) / tied.std()
     correlations = f @ s.T / len(latents)
@@ -192,12 +189,14 @@ def concentration(importances: Array, *, weighted: bool = True) -> float:
     >>> concentration(np.array([[3.0, 0.0], [0.5, 0.5]]))
     0.75
     """
+    from scipy.special import entr
+
     sums = importances.sum(axis=1)
     if not sums.any():
         return 0.0
     scores = np.zeros(len(sums))
     shares = importances[sums > 0] / sums[sums > 0, None]
-    scores[sums > 0] = 1 - scipy.special.entr(shares).sum(axis=1) / np.log(max(importances.shape[1], 2))
+    scores[sums > 0] = 1 - entr(shares).sum(axis=1) / np.log(max(importances.shape[1], 2))
     return float(np.clip(np.average(scores, weights=sums if weighted else None), 0, 1))
 
 
@@ -212,7 +211,15 @@ def _mcc(correlations: Array) -> float:
 
 
 def _matched_sum(weights: Array) -> float:
-    return float(weights[scipy.optimize.linear_sum_assignment(weights, maximize=True)].sum())
+    return float(weights[best_matching(weights)].sum())
+
+
+def best_matching(weights: Array) -> tuple[IntArray, IntArray]:
+    """Return the rows and the columns, each used at most once, whose weights have the largest sum."""
+    # Not at the top, since learners import this module through `fit_dynamics` and may need no SciPy.
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(weights, maximize=True)
 
 
 def spread(columns: Array) -> tuple[BoolArray, Array]:

@@ -3,7 +3,6 @@
 from copy import deepcopy
 
 import numpy as np
-import scipy
 
 from sparse_envs.arrays import Array
 from sparse_harness.contract.model import Model
@@ -20,6 +19,7 @@ from sparse_harness.tracks.recovery.fitting.influence import (
 from sparse_harness.tracks.recovery.scoring.features import (
     MAX_LOSS,
     Alignment,
+    best_matching,
     in_order_of,
     ranks,
     spread,
@@ -212,9 +212,7 @@ class Calibration:
     def __init__(self, features: Array, latents: Array) -> None:
         features = without_rounding(features)
         correlations = standard_ranks(features) @ standard_ranks(latents).T
-        matches = dict(
-            zip(*scipy.optimize.linear_sum_assignment(abs(correlations), maximize=True), strict=True)
-        )
+        matches = dict(zip(*best_matching(abs(correlations)), strict=True))
         self.falls = np.array([i in matches and row[matches[i]] < 0 for i, row in enumerate(correlations)])
         self._knots = []
         for i, feature in enumerate(features.T):
