@@ -34,6 +34,7 @@ html_theme = "furo"
 html_static_path = ["style.css"]
 html_css_files = ["style.css"]
 html_copy_source = html_show_copyright = html_use_index = False
+html_show_search_summary = False  # A browser refuses to fetch the excerpts from disk.
 html_theme_options = {
     "top_of_page_buttons": [],
     "announcement": 'Go to <a href="../index.html">the leaderboards</a>',
@@ -75,7 +76,12 @@ def is_noise(app: Sphinx, kind: str, name: str, member: object, *rest: object) -
     return name == "model_config" or (member.__doc__ or "").startswith("Alias for field") or None
 
 
+def ask_for_no_icon(app: Sphinx, name: str, template: str, context: dict[str, object], *rest: object) -> None:
+    context["favicon_url"] = "data:,"
+
+
 def setup(app: Sphinx) -> None:
     app.add_config_value("repository_url", "", "env")
     app.connect("source-read", read_page)
     app.connect("autodoc-skip-member", is_noise)
+    app.connect("html-page-context", ask_for_no_icon, priority=900)

@@ -42,7 +42,10 @@ class Unsupported(RuntimeError):
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
     """Return the error for a name that is not among the `known` ones, with near matches if it has any."""
     names = sorted(known)
-    near = get_close_matches(name, names)
+    folded = {each.casefold(): each for each in names}
+    # A column's title often adds a unit to the name that people know it by.
+    longer = [each for each in folded if each.startswith(f"{name.casefold()} ")]
+    near = [folded[each] for each in longer[:3] or get_close_matches(name.casefold(), folded)]
     hint = (
         f"Did you mean {' or '.join(map(repr, near))}?" if near else f"Known: {', '.join(names) or 'none'}."
     )

@@ -61,6 +61,8 @@ def check(
     passed = [
         _try(function, values, found.name, chosen, reseed=n > 0) for n, chosen in enumerate(tasks.values())
     ]
+    if not (all(passed) or suite or task):
+        print("That is the default task. If the learner needs a window, say, name another with --task.")
     raise typer.Exit(0 if all(passed) else 1)
 
 

@@ -141,9 +141,9 @@ def _credit(
         link = THIS_REPOSITORY if pin.url is None else pin.url if pin.url.startswith("https:") else None
     needed = {
         "--author NAME": authors,
-        "--link URL (the paper or the code, unless the source is an https address)": link,
+        "--link URL (a web page of the paper, the code or your group, since the source is none)": link,
         f"--install SOURCE ({FORMS})": install,
     }
     if absent := [option for option, value in needed.items() if not value]:
-        raise UsageError(f"The records are in order. The entry also needs {' and '.join(absent)}.")
+        raise UsageError(f"The records pass their checks, but the entry still needs {' and '.join(absent)}.")
     return {"authors": authors, "link": link, "install": install}

@@ -23,6 +23,7 @@ from sparse_harness.tracks.track import Curve
 
 MAX_TASKS = 32
 _TASKS_PER_ROW = 4
+_MIN_WIDTH = 7
 
 
 def curves_figure(board: Board) -> Figure:
@@ -32,7 +33,9 @@ def curves_figure(board: Board) -> Figure:
     n_columns = min(len(board.tasks), _TASKS_PER_ROW)
     n_rows = math.ceil(len(board.tasks) / n_columns)
     names = [row.result.name for row in board.rows]
-    figure, n_keys = grid_figure(n_rows, n_columns, names)
+    figure, n_keys = grid_figure(n_rows, n_columns, names, _MIN_WIDTH)
+    if len(board.tasks) == 1:
+        figure.set_figheight(figure.get_figheight() + 2)
     for number, task in enumerate(board.tasks, 1):
         axes = figure.add_subplot(n_rows, n_columns, number)
         draw_curves(axes, board, [task])
@@ -45,10 +48,18 @@ def draw_curves(axes: Axes, board: Board, tasks: Sequence[str]) -> None:
     """Draw each learner's mean curve over these tasks. A run that failed or is missing has shares of 0."""
     curve = board.track.curve
     assert curve is not None
+    has_published = any(row.result.published for row in board.rows)
     for number, (row, look) in enumerate(zip(board.rows, looks(board).values(), strict=True), 1):
         shares = np.mean([_mean_curve(row.result.task(task), curve) for task in tasks], axis=0)
-        # The leaders lie on top.
-        axes.plot(curve.steps, shares, **look._asdict(), linewidth=1.2, markersize=4, zorder=2 + 1 / number)
+        # The leaders lie on top and have the smallest marks, so that equal curves all show.
+        axes.plot(
+            curve.steps,
+            shares,
+            **look._asdict(),
+            linewidth=2.8 if has_published and not row.result.published else 1.2,
+            markersize=3 + 6 * number / max(len(board.rows), 6),
+            zorder=2 + 1 / number,
+        )
     style_curve(axes, curve)
 
 
@@ -79,7 +90,6 @@ def save_runs_together(
     if board.track.curve is None:
         raise UsageError(f"Runs of the {first.track} track have no picture in common. Show each file alone.")
     figure = curves_figure(board)
-    figure.set_size_inches(7, figure.get_figheight() + 2)
     figure.axes[0].set_title(f"{brief(first.task)}, world {first.world}", parse_math=False)
     save_figure(figure, out, "show")
     return first

@@ -89,9 +89,9 @@ def ladders_figure(boards: list[Board]) -> Figure:
     return figure
 
 
-def grid_figure(n_rows: int, n_columns: int, names: list[str]) -> tuple[Figure, int]:
+def grid_figure(n_rows: int, n_columns: int, names: list[str], min_width: float = 4.5) -> tuple[Figure, int]:
     """Return a figure with room for a grid of panels and a legend, and the legend's number of columns."""
-    width = max(2.6 * n_columns, 4.5)
+    width = max(2.6 * n_columns, min_width)
     n_keys = max(int(width / (0.8 + 0.1 * max(len(brief(name)) for name in names))), 1)
     return new_figure(width, 2.2 * n_rows + 0.25 * math.ceil(len(names) / n_keys) + 0.3), n_keys
 

@@ -183,6 +183,8 @@ def test_a_comma_that_might_separate_thousands_needs_the_decimal_mark(read):
         (LOG, {"every": 4}, "takes 5 rows .* there are 4"),
         (LOG, {"every": 0}, "every=0"),
         (LOG, {"delay": -1}, "delay=-1"),
+        (LOG, {"inputs": "PUMPS"}, "no column 'PUMPS'. Did you mean 'pump'"),
+        (LOG.replace("pump", "Pump (% of full)"), {"inputs": "pump"}, "Did you mean 'Pump .% of full.'"),
         (LOG, {"inputs": "pumps"}, "no column 'pumps'. Did you mean 'pump'"),
         (LOG, {"inputs": "Level"}, "asked for twice"),
         (LOG.replace("level,pump\n", ""), {}, "Add a header"),

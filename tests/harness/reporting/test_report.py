@@ -214,3 +214,11 @@ def test_a_suite_chooses_the_score_that_ranks(made_up, printed, folder):
     assert re.search(ranking, printed(records))
     (mixed,) = make_boards(records + made_up("other", False))
     assert mixed.rows[0].result.name == "solver"
+
+
+def test_a_tie_for_want_of_worlds_says_so(made_up, printed):
+    errors = {"good": 0.1, "bad": 0.9}
+    records = [
+        r for name, mapve in errors.items() for r in made_up(name, mapve, suite="value", tasks=1, worlds=1)
+    ]
+    assert "too few worlds differ to give an interval" in " ".join(printed(records).split())

@@ -1,5 +1,6 @@
 """Decides what the tables of a board say, in any format."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -100,7 +101,10 @@ def ranking_table(board: Board) -> Table:
     rows = [list(cells) for cells in zip(*columns.values(), strict=True)]
     notes = deviation_notes(rows) + board_notes(board)
     if any(row.rank and row.rank[0] != row.rank[1] for row in board.rows):
-        notes.insert(0, "A range of ranks is a tie: paired 95% intervals do not separate those learners.")
+        cause = "paired 95% intervals do not separate those learners"
+        if all(math.isnan(row.score.low) for row in board.rows):
+            cause = "too few worlds differ to give an interval. Run more of them"
+        notes.insert(0, f"A range of ranks is a tie: {cause}.")
     title = metric.title + (" (lower is better)" if metric.better == "lower" else "")
     return Table(f"{title}, averaged over tasks", list(columns), rows, "ll".ljust(len(columns), "r"), notes)
 

@@ -21,7 +21,7 @@ def test_without_an_entry_every_rung_is_open(site, text_of):
     text = text_of(site / "index.html")
     assert "ladder: 25 of the 25 rungs are still open" in text and "yours can be the first" in text
     assert text.index("The boards") < text.index("few-actions-8-parents open") < text.index("curved-2 open")
-    assert "No entry has run it yet." in text_of(site / "tasks/dense-10.html")
+    assert "No entry on these boards has run it yet." in text_of(site / "tasks/dense-10.html")
 
 
 def test_a_rung_is_open_until_a_ranked_entry_solves_most_of_it(
