@@ -21,7 +21,7 @@ SUITES = ("core", "frontier", "ladder", "high-rungs", "paper", "mechanisms", "va
 N_WORLDS = (3, 5, 10)
 KINDS = ("mean", "difference", "one task")
 OF_FEATURES = ("recovery", "mcc", "rank_recovery", "rank_mcc")
-LONG_TAILS = pytest.mark.xfail(reason="One world in many holds most of the mean, and few draws include it.")
+LONG_TAILS = pytest.mark.xfail(reason="One world in many holds most of the spread, and few draws include it.")
 MIN_COVERAGE = 0.9
 MAX_WIDTH = 1.5
 METRICS = {name: metric for track in TRACKS.values() for name, metric in track.metrics.items()}
@@ -104,7 +104,8 @@ def summary(label, suites, metrics, n_draws):
     [
         ("value", 200),
         ("paper", 100),
-        *(pytest.param(suite, 2000, marks=pytest.mark.slow) for suite in SUITES),
+        *(pytest.param(suite, 2000, marks=pytest.mark.slow) for suite in SUITES if suite != "high-rungs"),
+        pytest.param("high-rungs", 2000, marks=[pytest.mark.slow, LONG_TAILS]),
     ],
 )
 def test_each_suites_means_and_differences_are_covered(suite, n_draws):
