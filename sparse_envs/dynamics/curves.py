@@ -13,8 +13,6 @@ import numpy as np
 from sparse_envs.arrays import Array, BoolArray, IntArray, ReadOnlyArrays, frozen
 from sparse_envs.dynamics.base import EquationDynamics
 
-N_SHAPES = 3
-
 MAX_DRAWS = 200
 # Replacing a parent's value moves its child by at least this share of the child's deviation.
 MIN_STRENGTH = 0.3
@@ -51,7 +49,7 @@ class Curves(ReadOnlyArrays):
 
     @cached_property
     def _columns(self) -> list[IntArray]:
-        return [np.flatnonzero(self.shapes == shape) for shape in range(N_SHAPES)]
+        return [np.flatnonzero(self.shapes == shape) for shape in range(len(_SHAPES))]
 
 
 def _bump(values: Array) -> Array:
@@ -166,7 +164,7 @@ def _draw_weights(stream: np.random.RandomState, children: IntArray, n_latents: 
 
 def _draw_parameters(stream: np.random.RandomState, n_curves: int) -> Array:
     """Return a row of shape, slope and shift for each curve."""
-    return stream.uniform([0, 0.8, -1.2], [N_SHAPES, 1.6, 1.2], (n_curves, 3))
+    return stream.uniform([0, 0.8, -1.2], [len(_SHAPES), 1.6, 1.2], (n_curves, 3))
 
 
 def _curves(parameters: Array) -> Curves:
@@ -195,7 +193,8 @@ def _failing_parents(dynamics: CurveMechanisms, stream: Any) -> BoolArray:
     changes = gains * (dynamics.curves(stream.permutation(causes)[:, parents]) - terms)
     sizes = np.sqrt(np.mean(changes**2, axis=0))
     strengths = sizes / dynamics.transition(states, inputs).std(axis=0)[children]
-    correlations = (changes / sizes).T @ (changes / sizes) / len(causes)
+    changes /= sizes
+    correlations = changes.T @ changes / len(causes)
     failing = np.zeros(causes.shape[1], dtype=bool)
     for parent in range(len(failing)):
         own = np.flatnonzero(parents == parent)

@@ -99,9 +99,8 @@ def test_the_site_against_a_plain_figure(boards, ratio, folder):
     assert ratio(command("leaderboard", "--out", "site{}"), python("-c", ONE_PLOT), rounds=1) >= 0.02
 
 
-@pytest.mark.xfail(reason="Three interpreters start, and the learner gets 246 MB of new memory as its rows.")
 @pytest.mark.parametrize("n_worlds", [1, 5])
-def test_pca_on_images_against_the_first_release(n_worlds, ratio, folder, monkeypatch):
+def test_pca_on_images_against_the_first_release(n_worlds, ratio, folder, request):
     archive = subprocess.run(["git", "-C", ROOT, "archive", "--output", folder / "old.tar", RELEASE])
     if archive.returncode:
         pytest.skip("needs the repository's history")
@@ -109,5 +108,9 @@ def test_pca_on_images_against_the_first_release(n_worlds, ratio, folder, monkey
     places = ":".join(str(folder / "old" / name) for name in ("", "harness", "baselines"))
     run = ["run", "pca", "--task", "sprites-2", "--worlds", n_worlds, "--out"]
     old = command(*run, "old{}.jsonl", env={"PYTHONPATH": places, "OMP_NUM_THREADS": "1"})
-    assert ratio(command(*run, "{}.jsonl"), old, rounds=3) >= 2
-    assert {json.loads(path.read_text())["version"] for path in folder.glob("old*.jsonl")} == {"0.1.0"}
+    speed = ratio(command(*run, "{}.jsonl"), old, rounds=3)
+    lines = [line for path in folder.glob("old*.jsonl") for line in path.read_text().splitlines()]
+    assert {json.loads(line)["version"] for line in lines} == {"0.1.0"}
+    # Marked only here, so that a failure above is not taken for the expected one.
+    request.applymarker(pytest.mark.xfail(reason="Three interpreters start, and the rows take 246 MB."))
+    assert speed >= 2

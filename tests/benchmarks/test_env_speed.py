@@ -43,7 +43,7 @@ MIXINGS = ["nonlinear", "curved", "mlp", "leaky", "sprites"]
 GENERATORS = pytest.mark.xfail(reason="Each copy's own generator is called for each episode.")
 CLOSE = pytest.mark.xfail(reason="The figure lies within the machine's noise of the target.")
 GOALS = pytest.mark.xfail(reason="Each episode draws a goal, and each step returns it.")
-BOUNDS = pytest.mark.xfail(reason="Checking the bounds and a second product take a third of a step.")
+BOUNDS = pytest.mark.xfail(reason="Each step also checks the bounds, and takes a second product.")
 SHORT_OF_NUMPY = dict.fromkeys(["lag-linear", "lag-nonlinear", "ring"], GENERATORS) | {"reach": GOALS}
 SHORT_OF_NUMPY |= {"passive-small": CLOSE, "continuous-small": CLOSE, "sines": CLOSE}
 SHORT_OF_CARTPOLE = {"reach": GOALS, "continuous-large": BOUNDS}

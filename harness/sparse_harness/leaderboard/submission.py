@@ -141,7 +141,7 @@ def _credit(
         link = THIS_REPOSITORY if pin.url is None else pin.url if pin.url.startswith("https:") else None
     needed = {
         "--author NAME": authors,
-        "--link URL (a web page of the paper, the code or your group, since the source is none)": link,
+        "--link URL (a web page of the paper, the code or your group, unless the source is https)": link,
         f"--install SOURCE ({FORMS})": install,
     }
     if absent := [option for option, value in needed.items() if not value]:
