@@ -57,6 +57,19 @@ def test_memory_that_is_filled_counts_although_it_is_freed_at_once(folder, kind)
     assert record.status == "memory" and record.peak_memory_mb > 256
 
 
+def fill_in_a_grandchild(problem):
+    fill = "import time; held = bytes(range(256)) * 2**21; time.sleep(60)"
+    start = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {fill!r}])"
+    thread = threading.Thread(target=subprocess.run, args=([sys.executable, "-c", start],))
+    thread.start()
+    thread.join()
+
+
+def test_the_memory_of_a_grandchild_counts_although_a_thread_started_its_parent(folder):
+    [record] = evaluate(fill_in_a_grandchild, memory_limit_mb=256, time_limit_s=30, **ONE_RUN)
+    assert record.status == "memory" and record.peak_memory_mb > 256
+
+
 def test_a_starved_run_says_so_and_how_to_rerun_it(cli):
     Path("mine.py").write_text(
         "import os, time\n"

@@ -1,10 +1,33 @@
-"""Measures a process's memory, and its waiting for a core. Only Linux tells all of this."""
+"""Finds a process's children, and measures its memory and its waiting for a core. Linux tells the most."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+
+def children(process: psutil.Process) -> list[psutil.Process]:
+    """Return the children of a process.
+
+    Linux lists them by thread. psutil would read every process of the machine, which on a busy one takes
+    longer than the time between two searches.
+
+    Raises:
+        psutil.Error: if the process has gone.
+    """
+    lists = []
+    with suppress(OSError):
+        lists = list(Path(f"/proc/{process.pid}/task").glob("*/children"))
+    if not lists:
+        return process.children()
+    found = []
+    for file in lists:
+        with suppress(OSError):  # A thread or a child may end meanwhile.
+            for pid in file.read_bytes().split():
+                with suppress(psutil.Error):
+                    found.append(psutil.Process(int(pid)))
+    return found
 
 
 def memory_bytes(process: psutil.Process) -> int:

@@ -103,9 +103,12 @@ class Watchdog:
 
     def _find_family(self) -> None:
         # All below the host: on Linux that includes the processes whose parents have gone.
-        for host in psutil.Process().children():
+        parents = usage.children(psutil.Process())
+        while parents:
             with suppress(psutil.Error):
-                self._family.update(host.children(recursive=True))
+                found = usage.children(parents.pop())
+                self._family.update(found)
+                parents += found
 
     def _measure_family(self) -> None:
         memory = {}
