@@ -29,6 +29,9 @@ MAX_WARM_UP = 30
 MAX_GROWTH = 1e5
 # A simpler model is as good if its error is within this factor of the best.
 AS_GOOD = 1.04
+# All errors below this share of the deviation count alike. The price of a first state alone can leave so
+# much, and in a log without noise more states would win by making up for that.
+EXACT = 5e-3
 # Where earlier steps do not help to predict the next, hidden states must gain this much, and are not looked
 # for if the observations alone leave only this share of their deviation.
 CLEARLY_BETTER = 1.3
@@ -229,7 +232,7 @@ def _mean_error(tests: list[tuple[System, Runs]]) -> float:
         if system.radius < MAX_GROWTH ** (1 / runs.present.shape[1]):
             rows = FreeRun(system, runs, known).errors[runs.present & ~known]
         errors.append(np.sqrt(np.mean(np.square(rows))))
-    return float(np.nan_to_num(np.mean(errors), nan=np.inf)) + 1e-6
+    return max(float(np.nan_to_num(np.mean(errors), nan=np.inf)), EXACT)
 
 
 def _candidates(data: Transitions, all_delays: list[IntArray], n_states: int | None) -> list[_Found]:

@@ -82,6 +82,15 @@ def test_the_saved_model_is_the_plant_in_the_users_units(numerator, denominator,
     assert error == pytest.approx(model.free_run_error[0], rel=0.05, abs=1e-6) and error < 1.2 * noise + 1e-6
 
 
+@pytest.mark.parametrize("poles", [[0.5, 0.9], [-0.4, 0.6, 0.95]], ids=str)
+def test_a_log_without_noise_gets_no_spare_states(poles):
+    pushes = np.random.default_rng(0).random((len(poles), 400))
+    modes = [signal.lfilter([0, 1], [1, -pole], push) for pole, push in zip(poles, pushes, strict=True)]
+    inputs = {f"u{number}": push for number, push in enumerate(pushes)}
+    model = fit_log({"y": sum(modes), **inputs}, "y", list(inputs))
+    assert np.sort(np.linalg.eigvals(model.state_matrix)) == pytest.approx(poles, abs=0.005)
+
+
 def test_a_given_delay_and_number_of_states_are_kept(folder):
     log = driven([0, 0, 0, 0.5], [1, -0.8], noise=0.01)
     assert impulse_response(saved_fit(log, delay=2)[1], 5) == pytest.approx([0, 0, 0, 0.5, 0.4], abs=0.01)
