@@ -119,7 +119,7 @@ def report_gaps(table: Table, name: Any, is_bad: BoolArray, wanted: str) -> None
     if not len(rows := np.flatnonzero(is_bad)):
         return
     cell = table.cells(name).iloc[rows[:1]]
-    content = "is empty" if cell.isna().all() else f"holds {str(cell.iloc[0])!r:.40}"
+    content = "is empty or marked as missing" if cell.isna().all() else f"holds {str(cell.iloc[0])!r:.40}"
     fault = f"The cell in {table.place(name, rows[0])} {content}"
     advice = _unit_advice(str(cell.iloc[0]))
     if is_bad.all():

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,6 +66,20 @@ def _shown(name: str) -> str:
     return name if name.isidentifier() and not re.fullmatch(r"f\d+", name) else f'"{printable(name)}"'
 
 
+class _Sum(NamedTuple):
+    """A sum as it is printed: the weight of each column that it shows, and a constant or 0."""
+
+    weights: dict[int, float]
+    constant: float
+
+    def text(self, names: Sequence[str]) -> str:
+        terms = [f"{weight:+.15g} {names[column]}" for column, weight in self.weights.items()]
+        terms = [re.sub(r"^(.)1 ", r"\1", term) for term in terms]
+        terms += [f"{self.constant:+.15g}"] * bool(self.constant)
+        first, *others = terms or ["0"]
+        return " ".join([first.removeprefix("+"), *(f"{term[0]} {term[1:]}" for term in others)])
+
+
 class _Printer:
     """Writes sums with the digits that the model's own error calls for."""
 
@@ -82,13 +98,11 @@ class _Printer:
 
     def features(self, names: Sequence[str]) -> list[str]:
         """Write each measured feature in the observations."""
-        basis = self._analysis.basis
+        basis, observations = self._analysis.basis, self._analysis.given.observations
         assert basis is not None
         lines = []
         for index, (weights, offset) in enumerate(zip(basis.weights, basis.offsets, strict=True)):
-            line = self._sum(
-                weights, offset, self._analysis.given.observations, names, self._features[:, index]
-            )
+            line = self._sum(weights, offset, observations, self._features[:, index]).text(names)
             if basis.explained[index] < 1 - 1e-6:
                 line += f"  (it is not linear, and this explains {basis.explained[index]:.1%} of it)"
             lines.append(f"f{index} = {line}")
@@ -98,26 +112,20 @@ class _Printer:
         """Write each observation in the hidden states."""
         rows = zip(observations, self._analysis.readout, self._analysis.given.observations.T, strict=True)
         return [
-            f"{name} = {self._sum(row[:-1], row[-1], self._features, features, own)}"
+            f"{name} = {self._sum(row[:-1], row[-1], self._features, own).text(features)}"
             for name, row, own in rows
         ]
 
     def equations(self, names: Sequence[str]) -> list[str]:
         """Write each feature's next value."""
         equations = self._analysis.equations
-        if (dynamics := equations.model.dynamics) is None:
+        if equations.model.dynamics is None:
             parents = (
                 ", ".join(names[column] for column in np.flatnonzero(row).tolist())
                 for row in equations.effects
             )
             return [f"f{index}' = g{index}({listed})" for index, listed in enumerate(parents)]
-        causes = np.hstack([self._features, self._analysis.given.inputs])
-        leaks = (10 * abs(1 - dynamics.state_matrix.diagonal())).clip(0.01, 1)
-        rows = zip(np.hstack(dynamics[:2]), dynamics.bias, self._features.T, equations.effects, strict=True)
-        return [
-            f"f{i}' = {self._sum(row, bias, causes, names, own, sizes, leaks[i])}"
-            for i, (row, bias, own, sizes) in enumerate(rows)
-        ]
+        return [f"f{index}' = {each.text(names)}" for index, each in enumerate(self._next_values)]
 
     def margins(self, names: Sequence[str]) -> list[str]:
         """Write half the interval of each term, in the order of the equations."""
@@ -126,21 +134,32 @@ class _Printer:
         lines = []
         for index, (margins, sizes) in enumerate(zip(equations.margins, equations.effects, strict=True)):
             terms = [f"{names[i]} \N{PLUS-MINUS SIGN}{margins[i]:.2g}" for i in _by_size(sizes) if sizes[i]]
-            terms += [f"constant \N{PLUS-MINUS SIGN}{margins[-1]:.2g}"] * bool(equations.model.bias[index])
+            if equations.model.bias[index] and self._next_values[index].constant:
+                terms.append(f"constant \N{PLUS-MINUS SIGN}{margins[-1]:.2g}")
             lines.append(f"f{index}': {', '.join(terms) or 'no terms'}")
         return lines
+
+    @cached_property
+    def _next_values(self) -> list[_Sum]:
+        equations = self._analysis.equations
+        dynamics = equations.model.dynamics
+        assert dynamics is not None
+        causes = np.hstack([self._features, self._analysis.given.inputs])
+        leaks = (10 * abs(1 - dynamics.state_matrix.diagonal())).clip(0.01, 1)
+        weights = np.hstack(dynamics[:2])
+        rows = zip(weights, dynamics.bias, self._features.T, equations.effects, leaks, strict=True)
+        return [self._sum(row, bias, causes, own, sizes, leak) for row, bias, own, sizes, leak in rows]
 
     def _sum(
         self,
         weights: Array,
         constant: float,
         columns: Array,
-        names: Sequence[str],
         total: Array,
         sizes: Array | None = None,
         leak: float = 1.0,
-    ) -> str:
-        """Write a sum with its largest terms first. The constant makes up for the rounding of the weights.
+    ) -> _Sum:
+        """Round a sum, and put its largest terms first. The constant makes up for the weights' rounding.
 
         Args:
             total: the sum's values, which set its precision.
@@ -151,10 +170,8 @@ class _Printer:
         rounded = np.array(list(map(_rounded, weights * is_needed, allowed / np.maximum(spreads, 1e-300))))
         constant += (weights - rounded) @ columns.mean(axis=0)
         order = _by_size(weights * spreads if sizes is None else sizes)
-        terms = [re.sub(r"^(.)1 ", r"\1", f"{rounded[i]:+.15g} {names[i]}") for i in order if rounded[i]]
-        terms += [f"{_rounded(constant, allowed):+.15g}"] * bool(abs(constant) > 5 * allowed)
-        first, *others = terms or ["0"]
-        return " ".join([first.removeprefix("+"), *(f"{term[0]} {term[1:]}" for term in others)])
+        shown = _rounded(constant, allowed) if abs(constant) > 5 * allowed else 0.0
+        return _Sum({column: rounded[column] for column in order if rounded[column]}, shown)
 
 
 def _by_size(sizes: Array) -> list[int]:

@@ -14,6 +14,7 @@ from sparse_baselines import controls
 from sparse_harness import Model, Transitions, UsageError, fit_log
 from sparse_harness.logs import analysis
 from sparse_harness.logs.analysis import analyse
+from sparse_harness.logs.summary import summary
 
 # The sensors are x = a + b / 4 and y = 1000 (b - a / 2).
 SENSORS = np.array([[1, 0.25], [-500, 1000]])
@@ -55,6 +56,16 @@ def test_mixed_sensors_are_unmixed_in_the_users_names_and_units():
     assert (
         re.fullmatch(rf"x \S+ {still:.3g} 0.00 \S+ \S+ 0.00", lines[14]) and "120 held-out steps" in lines[12]
     )
+
+
+def test_an_uncertainty_is_given_only_for_the_constants_that_are_shown():
+    found = analyse(
+        Transitions.from_table(tanks(), ["a", "b"], ["u", "v"]), controls.raw, n_latents=None, seed=0
+    )
+    found.equations.model.bias[1] = 1e-20
+    lines = lines_of(summary(found, "raw"))
+    assert lines[5].endswith("+ 3") and "constant" in lines[9]
+    assert lines[6].endswith(" f1") and "constant" not in lines[10]
 
 
 def test_slow_dynamics_keep_their_small_terms():
