@@ -18,6 +18,7 @@ from sparse_harness.tracks.suites import load_suite
 
 # `real` is not among them, since its worlds are not samples.
 SUITES = ("core", "frontier", "ladder", "high-rungs", "paper", "mechanisms", "value")
+RUNGS = ("ladder", "high-rungs")
 N_WORLDS = (3, 5, 10)
 KINDS = ("mean", "difference", "one task")
 OF_FEATURES = ("recovery", "mcc", "rank_recovery", "rank_mcc")
@@ -104,8 +105,8 @@ def summary(label, suites, metrics, n_draws):
     [
         ("value", 200),
         ("paper", 100),
-        *(pytest.param(suite, 2000, marks=pytest.mark.slow) for suite in SUITES if suite != "high-rungs"),
-        pytest.param("high-rungs", 2000, marks=[pytest.mark.slow, LONG_TAILS]),
+        *(pytest.param(suite, 2000, marks=pytest.mark.slow) for suite in SUITES if suite not in RUNGS),
+        *(pytest.param(suite, 2000, marks=[pytest.mark.slow, LONG_TAILS]) for suite in RUNGS),
     ],
 )
 def test_each_suites_means_and_differences_are_covered(suite, n_draws):
