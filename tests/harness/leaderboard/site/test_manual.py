@@ -38,7 +38,7 @@ def test_every_link_leads_to_a_place(full_site):
         (page.name, link)
         for page in full_site.glob("manual/*.html")
         for link in set(re.findall(r'(?:href|src)="([^"]+)"', page.read_text(encoding="utf-8")))
-        if (link.startswith(ADDRESS) or not link.startswith("https:")) and not exists(page, link)
+        if (link.startswith(ADDRESS) or not link.startswith(("https:", "data:"))) and not exists(page, link)
     ]
     assert broken == []
 
