@@ -7,6 +7,7 @@ import hashlib
 import re
 import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -105,7 +106,7 @@ class Entry:
         """`verified` or `self-reported`."""
         return "verified" if self.verification else "self-reported"
 
-    @property
+    @cached_property
     def has_larger_limits(self) -> bool:
         """Whether any run had more time or memory than its task allows, so that the entry has no rank."""
         return not all(record.ranked for record in self.result.records)
