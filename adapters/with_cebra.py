@@ -4,9 +4,12 @@ It claims the latents only up to a linear map, also behind a non-linear mixing. 
 neighbours in time, and it reads no inputs.
 """
 
+from unittest.mock import patch
+
 import numpy as np
 import torch
 from cebra import CEBRA
+from cebra.distributions.base import HasGenerator
 from sklearn.preprocessing import StandardScaler
 
 from sparse_harness import Model, Problem
@@ -31,5 +34,8 @@ def learn(
         time_offsets=len(data),
         device="cpu",
     )
-    cebra.fit(scaler.transform(np.vstack([data.observations, data.next_observations])))
+    torch.manual_seed(problem.seed)
+    # CEBRA's own generator of batches takes no seed, so they are drawn from torch's global one.
+    with patch.object(HasGenerator, "randint", torch.randint):
+        cebra.fit(scaler.transform(np.vstack([data.observations, data.next_observations])))
     return Model(lambda observations: cebra.transform(scaler.transform(observations)))

@@ -68,6 +68,24 @@ def test_psid_reads_the_states_from_a_window():
     assert score_features(model.decode(frames, inputs), frames[:, -1] @ np.linalg.inv(MIXING).T).r2 > 0.9
 
 
+@pytest.mark.parametrize("file", sorted(ADAPTERS.glob("with_*.py")), ids=lambda file: file.stem)
+def test_one_seed_gives_the_same_features_twice(file):
+    package = file.stem.removeprefix("with_").replace("psid", "PSID")
+    data, _ = episodes(60)
+
+    def features():
+        if package == "lingam":
+            return learner(package)(vars(data) | {"n_latents": 3, "n_obs": 3, "seed": 0})(data.observations)
+        if package == "PSID":
+            model = learner(package)(Problem.from_transitions(data, n_latents=3, window=12))
+            return model.decode(*data.windows(12))
+        settings = {"n_steps": 20} if package == "cebra" else {}
+        model = learner(package)(Problem.from_transitions(data, n_latents=3), **settings)
+        return model.decode(data.observations)
+
+    np.testing.assert_array_equal(features(), features())
+
+
 @pytest.mark.parametrize("package", ["pydmd", "deeptime", "picard", "pysindy"])
 def test_it_counts_the_latents_where_their_number_is_hidden(package):
     data, _ = episodes(30)
