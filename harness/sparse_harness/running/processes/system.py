@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 
 import psutil
 
+from sparse_harness.running.processes import usage
+
 if sys.platform != "win32":
     import resource
 
@@ -91,7 +93,7 @@ def end_descendants() -> None:
     Resource trackers go last, after they have had time to free what the others held.
     """
     deadline = time.monotonic() + _TRACKER_GRACE_S
-    while descendants := psutil.Process().children(recursive=True):
+    while descendants := usage.descendants(psutil.Process()):
         overdue_s = time.monotonic() - deadline
         if overdue_s > _TRACKER_GRACE_S:  # A process that is stuck in the kernel cannot be killed.
             return

@@ -30,6 +30,15 @@ def children(process: psutil.Process) -> list[psutil.Process]:
     return found
 
 
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    """Return the processes below one, each after its parent."""
+    found = [process]
+    for parent in found:
+        with suppress(psutil.Error):
+            found += children(parent)
+    return found[1:]
+
+
 def memory_bytes(process: psutil.Process) -> int:
     """Return the resident memory of a process. On Linux, mapped files are left out, as their cache is.
 

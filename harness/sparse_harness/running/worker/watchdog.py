@@ -103,12 +103,8 @@ class Watchdog:
 
     def _find_family(self) -> None:
         # All below the host: on Linux that includes the processes whose parents have gone.
-        parents = usage.children(psutil.Process())
-        while parents:
-            with suppress(psutil.Error):
-                found = usage.children(parents.pop())
-                self._family.update(found)
-                parents += found
+        for child in usage.children(psutil.Process()):
+            self._family.update(usage.descendants(child))
 
     def _measure_family(self) -> None:
         memory = {}
