@@ -69,9 +69,9 @@ class SuiteBoard:
         if (lenient := self._lenient) is not None:
             traits = {lenient.label: cells.mean_text(self.lenient_mean(row), lenient)} | traits
         entry = self.entries[row.result.name]
-        if any(each.has_larger_limits for each in self.entries.values()):
+        if self._shows_limits:
             traits["limits"] = cells.limits_text(row.result) if entry.has_larger_limits else "standard"
-        if any(each.card.code for each in self.entries.values()):
+        if self._shows_code:
             traits["code"] = entry.card.kind or cells.NOTHING
         return traits | {"state": entry.state}
 
@@ -141,6 +141,14 @@ class SuiteBoard:
         """Those that any entry has an answer to."""
         results = [row.result for row in self.board.rows]
         return [trait for trait in self.board.track.traits if any(each.answer(trait) for each in results)]
+
+    @cached_property
+    def _shows_limits(self) -> bool:
+        return any(entry.has_larger_limits for entry in self.entries.values())
+
+    @cached_property
+    def _shows_code(self) -> bool:
+        return any(entry.card.code for entry in self.entries.values())
 
     def _age_notes(self) -> list[str]:
         if not (older := self.older_entries):
