@@ -31,7 +31,7 @@ MAX_GROWTH = 1e5
 AS_GOOD = 1.04
 # All errors below this share of the deviation count alike. The price of a first state alone can leave so
 # much, and in a log without noise more states would win by making up for that.
-EXACT = 5e-3
+NEGLIGIBLE_ERROR = 5e-3
 # Where earlier steps do not help to predict the next, hidden states must gain this much, and are not looked
 # for if the observations alone leave only this share of their deviation.
 CLEARLY_BETTER = 1.3
@@ -232,7 +232,7 @@ def _mean_error(tests: list[tuple[System, Runs]]) -> float:
         if system.radius < MAX_GROWTH ** (1 / runs.present.shape[1]):
             rows = FreeRun(system, runs, known).errors[runs.present & ~known]
         errors.append(np.sqrt(np.mean(np.square(rows))))
-    return max(float(np.nan_to_num(np.mean(errors), nan=np.inf)), EXACT)
+    return max(float(np.nan_to_num(np.mean(errors), nan=np.inf)), NEGLIGIBLE_ERROR)
 
 
 def _candidates(data: Transitions, all_delays: list[IntArray], n_states: int | None) -> list[_Found]:
