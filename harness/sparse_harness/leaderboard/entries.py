@@ -7,7 +7,6 @@ import hashlib
 import re
 import tomllib
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
@@ -106,7 +105,7 @@ class Entry:
         """`verified` or `self-reported`."""
         return "verified" if self.verification else "self-reported"
 
-    @cached_property
+    @property
     def has_larger_limits(self) -> bool:
         """Whether any run had more time or memory than its task allows, so that the entry has no rank."""
         return not all(record.ranked for record in self.result.records)
