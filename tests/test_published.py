@@ -46,7 +46,8 @@ def revised_as(rerun):
 
 def test_every_entry_is_in_order_and_the_readme_is_current():
     written = (LEADERBOARDS / "README.md").read_text(encoding="utf-8")
-    assert written == readme_text(load_boards(LEADERBOARDS)), "Run `sparse-envs leaderboard --readme`."
+    current = readme_text(LEADERBOARDS, load_boards(LEADERBOARDS))
+    assert written == current, "Run `sparse-envs leaderboard --readme`."
 
 
 def test_the_front_page_quotes_our_own_entries():

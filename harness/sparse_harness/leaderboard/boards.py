@@ -24,12 +24,13 @@ _OPENING = f"""{_MARK}
 # Leaderboards
 
 Every table is built from the records in this folder. A learner's score is its mean over tasks, with a
-[95% interval](../docs/intervals.md) for its score on new worlds or new recordings.
+95% interval for its score on new worlds or new recordings.
 A failed run counts against it. The references, which read the truth, and the controls are not ranked.
 An entry is `self-reported` until reruns with the public key and a fresh key agree with it, and then
 `verified`. Times are each submitter's own, on the hardware that the records name.
-The [glossary](../docs/glossary.md) defines every heading, and [submitting](../docs/submitting.md) says how to
-add an entry.
+"""
+_LINKS = """The manual [defines every heading](../docs/glossary.md), explains
+[the intervals](../docs/intervals.md), and says [how to add an entry](../docs/submitting.md).
 """
 
 
@@ -215,9 +216,10 @@ def headline(boards: list[SuiteBoard]) -> Table:
     return Table("Where the field stands", header, rows, "llrrrr", deviation_notes(rows) + notes)
 
 
-def readme_text(boards: list[SuiteBoard]) -> str:
-    """Return the Markdown of all the boards."""
-    parts = [_OPENING, markdown(headline(boards)) if boards else "There are no entries yet.\n"]
+def readme_text(source: Path, boards: list[SuiteBoard]) -> str:
+    """Return the Markdown of all the boards, with links to the manual if that lies beside `source`."""
+    opening = _OPENING + _LINKS if (source / "../docs/submitting.md").is_file() else _OPENING
+    parts = [opening, markdown(headline(boards)) if boards else "There are no entries yet.\n"]
     for each in boards:
         parts += [f"## {each.suite.name}\n\n{each.summary}\n", *map(markdown, each.tables())]
         parts.append(markdown(each.assumptions()))
@@ -234,7 +236,7 @@ def write_readme(source: Path, boards: list[SuiteBoard]) -> Path:
     if path.exists() and not _read(path).startswith(_MARK):
         raise UsageError(f"{path} was not written by sparse-envs, so it is left alone. Move it away.")
     try:
-        write_whole(path, readme_text(boards).encode())
+        write_whole(path, readme_text(source, boards).encode())
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
     return path
@@ -242,7 +244,7 @@ def write_readme(source: Path, boards: list[SuiteBoard]) -> Path:
 
 def readme_is_current(source: Path, boards: list[SuiteBoard]) -> bool:
     """Say whether the README in `source` is what `write_readme` would write."""
-    return (source / README).is_file() and _read(source / README) == readme_text(boards)
+    return (source / README).is_file() and _read(source / README) == readme_text(source, boards)
 
 
 def _read(path: Path) -> str:

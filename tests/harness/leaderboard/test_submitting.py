@@ -176,6 +176,11 @@ def test_replacing_mends_a_damaged_entry_and_keeps_its_hidden_files(made_up, ent
     assert list(entry.parent.iterdir()) == [entry]
 
 
+def test_a_board_outside_a_clone_has_no_link_to_the_manual(made_up, enter):
+    readme = enter(made_up("mine", True)).parents[1] / "README.md"
+    assert "mine" in readme.read_text() and "../docs" not in readme.read_text()
+
+
 def test_someone_elses_readme_is_left_alone(made_up, enter):
     Path("README.md").write_text("My notes")
     assert enter(made_up("mine", True), "--source", ".") == Path("quick/mine")
